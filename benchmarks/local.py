@@ -1,0 +1,137 @@
+"""The local backend beside lm-evaluation-harness: same prompts, model and dtype, in one run.
+
+    python benchmarks/local.py [--dtype float32] [--cases score:smollm2-135m ...]
+
+Each contestant has its own process. Loading and one warm-up call are not timed. Ours is timed from pairs to
+predictions, with the store on; the harness gets finished prompts, and the fastest of three batch sizes.
+"""
+
+import argparse
+import json
+import math
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+
+from llm_etre import PromptPredictor, load_corpus
+
+CASES = ["score:smollm2-135m", "score:flan-t5-base", "generate:smollm2-135m", "generate:flan-t5-base"]
+STRATEGIES = {"score": "unified", "generate": "cot-self-consistency"}
+BATCH_SIZES = {"score": (4, 8, 16), "generate": (10, 30, 60)}
+
+
+def spread_pairs(count):
+    """Four runs of consecutive TB-Dense test pairs. The engine was tuned on dev."""
+    pairs = load_corpus("tbdense:test").pairs
+    return [pair for part in range(4) for pair in pairs[part * len(pairs) // 4 :][: count // 4]]
+
+
+def timed(work):
+    started = time.perf_counter()
+    return work(), time.perf_counter() - started
+
+
+def ours(task, predictor, pairs):
+    predictor.predict([pairs[0].swapped()])
+    predictions, seconds = timed(lambda: predictor.predict(pairs))
+    exchanges = [exchange for prediction in predictions for exchange in prediction.exchanges]
+    model = predictor.backend.model
+    return {
+        "seconds": seconds,
+        "prompts": [model.prompter.render(exchange.messages) for exchange in exchanges],
+        "first_choice": [e.probabilities["event_1"] for e in exchanges if e.probabilities],
+        "tokens": sum(len(model.prompter.tokenizer.tokenize(e.reply or "")) for e in exchanges),
+        "model_mb": sum(p.stat().st_size for p in predictor.backend.source.folder.glob("*.safetensors")) / 1e6,
+    }
+
+
+def harness(task, predictor, prompts):
+    import torch
+    from lm_eval.api.instance import Instance
+    from lm_eval.models.huggingface import HFLM
+
+    from llm_etre.backends.local.model import load_network
+
+    source = predictor.backend.source
+    network, tokenizer = load_network(source, getattr(torch, predictor.backend.dtype), torch.device("cpu"))
+    # The harness would tie flan-t5's output layer to its input layer, and then write noise to the limit.
+    network.tie_weights = lambda: None
+    model = HFLM(network, tokenizer=tokenizer, backend="seq2seq" if network.config.is_encoder_decoder else "causal")
+    torch.manual_seed(0)
+
+    def score(prompts):
+        # Passing tokens keeps the harness from moving the chat template's last newline into the choice.
+        choices = [model.tok_encode(c, add_special_tokens=False) for c in ("event_1", "event_2")]
+        encoded = model.tokenizer(prompts, add_special_tokens=model.backend == "seq2seq").input_ids
+        requests = [(None, prompt, choice) for prompt in encoded for choice in choices]
+        scores = [value for value, _ in model._loglikelihood_tokens(requests, disable_tqdm=True)]
+        return {"first_choice": [1 / (1 + math.exp(b - a)) for a, b in zip(*[iter(scores)] * 2, strict=True)]}
+
+    def generate(prompts, limit=256):
+        settings = {"do_sample": True, "temperature": 0.7, "top_k": 0, "max_gen_toks": limit, "until": []}
+        requests = [Instance("generate_until", {}, (prompt, settings), 0) for prompt in prompts]
+        replies = model.generate_until(requests, disable_tqdm=True)
+        return {"tokens": sum(len(model.tokenizer.tokenize(reply)) for reply in replies)}
+
+    work = score if task == "score" else generate
+    score(prompts[:2])
+    # Scoring picks its batch size on a trial. Generation depends on its stragglers, so each size runs whole.
+    trials = {}
+    for size in BATCH_SIZES[task]:
+        model.batch_size_per_gpu = size
+        trials[size] = timed(lambda: work(prompts[:32] if task == "score" else prompts))
+    size = model.batch_size_per_gpu = min(trials, key=lambda size: trials[size][1])
+    result, seconds = timed(lambda: work(prompts)) if task == "score" else trials[size]
+    return {**result, "seconds": seconds, "batch_size": size}
+
+
+def contestant(job):
+    task, model = job["case"].split(":")
+    with tempfile.TemporaryDirectory() as store:
+        predictor = PromptPredictor(f"hf:{model}", STRATEGIES[task], dtype=job["dtype"], store=store)
+        if "prompts" in job:
+            result = harness(task, predictor, job["prompts"])
+        else:
+            result = ours(task, predictor, spread_pairs(job["pairs"]))
+    return {**result, "peak_mb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6}
+
+
+def in_process(**job):
+    run = subprocess.run([sys.executable, __file__, "--job"], input=json.dumps(job), text=True, capture_output=True)
+    if run.returncode:
+        sys.exit(run.stderr)
+    return json.loads(run.stdout.splitlines()[-1])
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--cases", nargs="+", default=CASES)
+    parser.add_argument("--dtype", default="auto")
+    parser.add_argument("--score-pairs", type=int, default=48)
+    parser.add_argument("--generate-pairs", type=int, default=12)
+    parser.add_argument("--job", action="store_true", help=argparse.SUPPRESS)
+    args = parser.parse_args()
+    if args.job:
+        print(json.dumps(contestant(json.load(sys.stdin))))
+        return
+    for case in args.cases:
+        pairs = args.score_pairs if case.startswith("score") else args.generate_pairs
+        we = in_process(case=case, dtype=args.dtype, pairs=pairs)
+        they = in_process(case=case, dtype=args.dtype, prompts=we["prompts"])
+        if we["first_choice"]:
+            gaps = [abs(a - b) for a, b in zip(we["first_choice"], they["first_choice"], strict=True)]
+            same = f"probabilities differ by {sum(gaps) / len(gaps):.5f} on average"
+        else:
+            same = f"{we['tokens']} and {they['tokens']} tokens written"
+        print(
+            f"{case}, {pairs} pairs: ours {we['seconds']:.1f} s, harness {they['seconds']:.1f} s "
+            f"(batch {they['batch_size']}), {they['seconds'] / we['seconds']:.1f}x; {same}; peak "
+            f"{we['peak_mb']:.0f} and {they['peak_mb']:.0f} MB, weights on disk {we['model_mb']:.0f} MB",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    main()

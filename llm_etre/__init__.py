@@ -1,0 +1,49 @@
+"""Event temporal relation extraction by asking about start and end points (Huang et al., ACL 2023)."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from llm_etre.algebra import load_scheme as load_scheme
+    from llm_etre.corpora import load_corpus as load_corpus
+    from llm_etre.documents import Corpus as Corpus
+    from llm_etre.documents import Document as Document
+    from llm_etre.documents import Event as Event
+    from llm_etre.documents import Pair as Pair
+    from llm_etre.errors import InputError as InputError
+    from llm_etre.errors import RunStopped as RunStopped
+    from llm_etre.experiments.runner import run_experiment as run_experiment
+    from llm_etre.metrics import evaluate as evaluate
+    from llm_etre.predictions import Prediction as Prediction
+    from llm_etre.predictions import Status as Status
+    from llm_etre.predictions import write_predictions as write_predictions
+    from llm_etre.prompting.predictor import PromptPredictor as PromptPredictor
+
+# Resolved on first use, so that `import llm_etre` and `--help` stay instant.
+_EXPORTS = {
+    "load_scheme": "algebra",
+    "load_corpus": "corpora",
+    "Corpus": "documents",
+    "Document": "documents",
+    "Event": "documents",
+    "Pair": "documents",
+    "InputError": "errors",
+    "RunStopped": "errors",
+    "run_experiment": "experiments.runner",
+    "evaluate": "metrics",
+    "Prediction": "predictions",
+    "Status": "predictions",
+    "write_predictions": "predictions",
+    "PromptPredictor": "prompting.predictor",
+}
+__all__ = list(_EXPORTS)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _EXPORTS:
+        raise AttributeError(f"module 'llm_etre' has no attribute {name!r}")
+    return getattr(import_module(f"llm_etre.{_EXPORTS[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,3 @@
+from llm_etre.cli import main
+
+main()

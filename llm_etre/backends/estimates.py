@@ -1,0 +1,48 @@
+"""What a run would ask, counted with no call."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from llm_etre.backends.protocol import Backend, Message, Reply, Request, sample_groups
+from llm_etre.backends.store import Store
+from llm_etre.backends.stored import Asker
+
+BYTES_A_TOKEN = 4  # usual for English; a real count would need each model's tokenizer
+TOKENS_A_MESSAGE = 4
+
+
+def estimate_tokens(messages: Sequence[Message]) -> int:
+    return sum(len(text.encode()) // BYTES_A_TOKEN + TOKENS_A_MESSAGE for _, text in messages)
+
+
+@dataclass(frozen=True)
+class Estimate:
+    requests: int = 0  # samples that share a prompt are one request
+    prompt_tokens: int = 0
+    max_completion_tokens: int = 0
+
+    def __add__(self, other: "Estimate") -> "Estimate":
+        return Estimate(
+            self.requests + other.requests,
+            self.prompt_tokens + other.prompt_tokens,
+            self.max_completion_tokens + other.max_completion_tokens,
+        )
+
+
+class DryAsker(Asker):
+    """Counts what the store lacks. Later turns are built on stand-in replies of the greatest length."""
+
+    def __init__(self, backend: Backend, store: Store | None, counted: set[str]) -> None:
+        super().__init__(backend, store)
+        self.estimate = Estimate()
+        self._counted = counted
+
+    def _complete(self, missing: dict[str, Request], replies: dict[str, Reply]) -> None:
+        new = [request for key, request in missing.items() if key not in self._counted]
+        if self.store:
+            self._counted.update(missing)
+        for group in sample_groups(new):
+            request = new[group[0]]
+            self.estimate += Estimate(1, estimate_tokens(request.messages), request.max_tokens * len(group))
+        for key, request in missing.items():
+            replies[key] = Reply(text=key.ljust(request.max_tokens * BYTES_A_TOKEN, "."))

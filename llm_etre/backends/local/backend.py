@@ -1,0 +1,89 @@
+"""The local backend. It loads its model only when a reply is missing from the store."""
+
+import gc
+import threading
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from llm_etre.backends.local.hardware import choose_device, choose_dtype
+from llm_etre.backends.local.source import resolve
+from llm_etre.backends.protocol import Finished, Reply, Request, sample_groups
+from llm_etre.backends.settings import ModelSettings
+from llm_etre.predictions import Status
+
+if TYPE_CHECKING:
+    from llm_etre.backends.local.model import LanguageModel
+
+# What a chat template writes when the model reasons before it answers.
+THINKING = ("<think>", "enable_thinking", "<|channel|>", "[THINK]")
+
+
+class LocalBackend:
+    can_score = True
+
+    def __init__(self, settings: ModelSettings, base: Path = Path()) -> None:
+        self.settings = settings
+        self.source = resolve(settings.name, settings.revision, base)
+        self.dtype: str = settings.dtype
+        if self.dtype == "auto":
+            self.dtype = self.source.dtype or choose_dtype(settings.device)
+        self._lock = threading.Lock()
+
+    @property
+    def identity(self) -> Mapping[str, object]:
+        # The revision covers the tokenizer and its chat template.
+        return {"model": f"hf:{self.source.name}", "revision": self.source.revision, "dtype": self.dtype}
+
+    @cached_property
+    def thinks(self) -> bool:
+        template = self.source.chat_template()
+        return any(sign in template for sign in THINKING)
+
+    @cached_property
+    def model(self) -> "LanguageModel":
+        device = choose_device(self.settings.device)
+        from llm_etre.backends.local.model import LanguageModel
+
+        return LanguageModel(self.source, device, self.dtype, self.settings.batch_tokens)
+
+    def release(self) -> None:
+        if vars(self).pop("model", None):
+            gc.collect()  # a network's hooks form cycles
+
+    def complete(self, requests: Sequence[Request]) -> Iterator[Finished]:
+        from llm_etre.backends.local.batching import Job, generation_batches, scoring_batches
+        from llm_etre.backends.local.generation import generate
+        from llm_etre.backends.local.scoring import score
+
+        groups = sample_groups(requests)
+        with self._lock:
+            model = self.model
+            prompts = model.prompter.encode([requests[group[0]].messages for group in groups])
+            jobs = [
+                Job(prompt, model.prompter.encode_choices(requests[group[0]].choices), group, requests)
+                for prompt, group in zip(prompts, groups, strict=True)
+            ]
+
+        if too_long := [job for job in jobs if job.length(model) > model.limit]:
+            problem = f"the prompt needs {{}} tokens, and the model takes {model.limit}"
+            yield [
+                (index, Reply(Status.TOO_LONG, problem=problem.format(job.length(model))))
+                for job in too_long
+                for index in job.indices
+            ]
+        jobs = [job for job in jobs if job.length(model) <= model.limit]
+
+        for answer, batches in (
+            (score, scoring_batches(model, [job for job in jobs if job.choices])),
+            (generate, generation_batches(model, [job for job in jobs if not job.choices])),
+        ):
+            for batch in batches:
+                with self._lock:
+                    started = time.perf_counter()
+                    finished = answer(model, batch)
+                    seconds = round((time.perf_counter() - started) / len(finished), 6)
+                yield [(index, replace(reply, seconds=seconds)) for index, reply in finished]

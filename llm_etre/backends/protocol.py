@@ -1,0 +1,64 @@
+"""What every model backend takes and gives."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from llm_etre.predictions import Status
+
+Message = tuple[str, str]  # role, content
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """Scores its `choices` if it has any, and otherwise generates one sample of text."""
+
+    messages: tuple[Message, ...]
+    choices: tuple[str, ...] = ()
+    max_tokens: int = 0
+    temperature: float = 0.0
+    seed: int | None = None
+    sample: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    status: Status = Status.OK
+    text: str | None = None
+    logprobs: Sequence[float] | None = None  # one a choice, normalised over the choices
+    prompt_tokens: int = 0  # samples that share a prefill count it once
+    completion_tokens: int = 0
+    seconds: float = 0.0
+    problem: str = ""  # why the status is not ok
+    lasting: bool = True  # False where asking again may go better: such a reply is never stored
+
+
+Finished = list[tuple[int, Reply]]  # with each request's index
+
+
+class Backend(Protocol):
+    @property
+    def identity(self) -> Mapping[str, object]:
+        """All that can change a reply, besides the request. Known without loading a model."""
+
+    @property
+    def can_score(self) -> bool: ...
+
+    @property
+    def thinks(self) -> bool:
+        """Whether the model reasons before it answers, which scoring would skip."""
+
+    def complete(self, requests: Sequence[Request]) -> Iterator[Finished]:
+        """Yield replies as they finish, a batch at a time."""
+
+    def release(self) -> None:
+        """Free the model's memory. A later call loads it again."""
+
+
+def sample_groups(requests: Sequence[Request]) -> list[list[int]]:
+    """Indices of the requests that differ only in their sample, and so can share a prompt."""
+    groups: dict[object, list[int]] = {}
+    for index, request in enumerate(requests):
+        key = (request.messages, request.choices, request.max_tokens, request.temperature)
+        groups.setdefault(key, []).append(index)
+    return list(groups.values())

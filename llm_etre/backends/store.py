@@ -1,0 +1,90 @@
+"""The reply store: raw replies by key, in one SQLite file."""
+
+import json
+import os
+import sqlite3
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import fields
+from pathlib import Path
+
+from llm_etre.backends.protocol import Reply
+from llm_etre.errors import InputError, RunStopped
+from llm_etre.files import user_folder
+from llm_etre.predictions import Status
+
+FORMAT_VERSION = 1
+_DEFAULTS = {field.name: field.default for field in fields(Reply)}
+
+
+class Store:
+    """Opens a connection for each use, so that any thread or process may call it."""
+
+    def __init__(self, folder: str | Path | None = None) -> None:
+        self.folder = Path(folder) if folder else user_folder("LLM_ETRE_STORE", "store")
+        self.path = self.folder / "replies.sqlite"
+        try:
+            # Replies may quote private text.
+            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if not self.path.exists():
+                os.close(os.open(self.path, os.O_CREAT | os.O_RDWR, 0o600))
+        except OSError as error:
+            raise InputError(self._problem(error)) from None
+        with self._transaction(InputError) as db:
+            db.execute("BEGIN IMMEDIATE")
+            version = db.execute("PRAGMA user_version").fetchone()[0]
+            if version > FORMAT_VERSION:
+                raise InputError(f"the reply store {self.path} has format {version}; upgrade llm-etre")
+            db.execute("CREATE TABLE IF NOT EXISTS replies (key TEXT PRIMARY KEY, model TEXT, reply TEXT)")
+            # Writing the version each time proves that the store is writable before anything is asked.
+            db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+
+    def get(self, keys: Sequence[str]) -> dict[str, Reply]:
+        with self._transaction(RunStopped) as db:
+            query = "SELECT key, reply FROM replies WHERE key IN (SELECT value FROM json_each(?))"
+            return {key: _decode(text) for key, text in db.execute(query, [json.dumps(keys)])}
+
+    def put(self, model: str, replies: Iterable[tuple[str, Reply]]) -> None:
+        """All of them or, after a kill, none."""
+        if rows := [(key, model, _encode(reply)) for key, reply in replies]:
+            with self._transaction(RunStopped) as db:
+                db.executemany("INSERT OR IGNORE INTO replies VALUES (?, ?, ?)", rows)
+
+    def stats(self) -> list[dict[str, object]]:
+        totals = ("prompt_tokens", "completion_tokens", "seconds")
+        sums = ", ".join(f"total(json_extract(reply, '$.{name}'))" for name in totals)
+        with self._transaction(InputError) as db:
+            rows = db.execute(f"SELECT model, count(*), {sums} FROM replies GROUP BY model").fetchall()
+        columns = ("replies", *totals)
+        return [{"model": model, **dict(zip(columns, map(round, row), strict=True))} for model, *row in rows]
+
+    def clear(self, model: str | None = None) -> int:
+        with self._transaction(InputError) as db:
+            count = db.execute("DELETE FROM replies WHERE ? IN (model, '')", [model or ""]).rowcount
+            db.commit()
+            db.execute("VACUUM")  # deleted text would otherwise stay in the file
+        return count
+
+    @contextmanager
+    def _transaction(self, failure: type[Exception]) -> Iterator[sqlite3.Connection]:
+        # The default rollback journal, because WAL is unsafe on a network home.
+        try:
+            with closing(sqlite3.connect(self.path, timeout=120)) as db, db:
+                yield db
+        except sqlite3.Error as error:
+            raise failure(self._problem(error)) from None
+
+    def _problem(self, error: Exception) -> str:
+        return (
+            f"cannot use the reply store {self.path}: {getattr(error, 'strerror', None) or error}; "
+            "it was left as it is: repair it, or set LLM_ETRE_STORE to another folder"
+        )
+
+
+def _encode(reply: Reply) -> str:
+    return json.dumps({name: v for name, default in _DEFAULTS.items() if (v := getattr(reply, name)) != default})
+
+
+def _decode(text: str) -> Reply:
+    values = json.loads(text)
+    return Reply(Status(values.pop("status", Status.OK)), **values)

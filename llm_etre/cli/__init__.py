@@ -1,0 +1,33 @@
+"""The `llm-etre` command. Each command imports its work only when it runs."""
+
+import os
+import sys
+
+import typer
+
+from llm_etre.cli import data, demo, predict, prompts, run, score, store
+from llm_etre.cli.output import printable
+from llm_etre.errors import InputError, RunStopped
+
+app = typer.Typer(
+    help="Tell in which order the events in a text happened.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,  # rich alone would double the time of --help
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (demo.demo, predict.predict, run.run, score.score):
+    app.command()(command)
+app.add_typer(data.app, name="data")
+app.add_typer(prompts.app, name="prompts")
+app.add_typer(store.app, name="store")
+
+
+def main(args: list[str] | None = None) -> None:
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    try:
+        app(args, prog_name="llm-etre")
+    except (InputError, RunStopped, OSError) as error:
+        print(f"error: {printable(str(error))}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,0 +1,15 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+Input = Annotated[str, Argument(metavar="INPUT", help="tbdense:test, a file, or a sentence with <e1> and <e2>.")]
+Scheme = Annotated[str | None, Option(help="tbdense, matres, allen or a .toml file. Default: the input's own.")]
+Limit = Annotated[int | None, Option(min=1, metavar="N", help="Only the first N pairs.")]
+Prompts = Annotated[Path | None, Option(metavar="DIR", help="A folder of your own strategies.")]
+DryRun = Annotated[bool, Option("--dry-run", help="Count what would still be asked, and ask nothing.")]
+NoStore = Annotated[bool, Option("--no-store", help="Neither read nor keep replies.")]
+OutputFile = Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="Default: standard output.")]
+OutputFolder = Annotated[Path | None, Option("--output", "-o", metavar="DIR", help="The run's folder.")]

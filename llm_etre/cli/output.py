@@ -1,0 +1,36 @@
+"""Text for the terminal."""
+
+import re
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TextIO
+
+
+def printable(text: str) -> str:
+    """Control characters in a user's text or a model's reply would otherwise drive the terminal."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda match: ascii(match[0])[1:-1], text)
+
+
+def print_table(columns: Sequence[str], rows: Sequence[Mapping[str, object]]) -> None:
+    def cell(value: object) -> str:
+        return "" if value is None else f"{value:.1f}" if isinstance(value, float) else printable(str(value))
+
+    lines = [list(columns), *([cell(row.get(column)) for column in columns] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    numeric = [any(isinstance(row.get(column), int | float) for row in rows) for column in columns]
+    for line in lines:
+        cells = (c.rjust(w) if n else c.ljust(w) for c, w, n in zip(line, widths, numeric, strict=True))
+        print("  ".join(cells).rstrip())
+
+
+@contextmanager
+def destination(path: Path | None) -> Iterator[TextIO]:
+    from llm_etre.files import replacing
+
+    if path is None or str(path) in ("-", "/dev/stdout"):
+        yield sys.stdout
+    else:
+        with replacing(path) as file:
+            yield file

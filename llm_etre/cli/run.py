@@ -1,0 +1,35 @@
+"""llm-etre run"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from llm_etre.cli import options
+from llm_etre.cli.output import print_table
+
+
+def run(
+    experiment: Annotated[Path, Argument(metavar="EXPERIMENT.toml")],
+    output: options.OutputFolder = None,
+    limit: options.Limit = None,
+    only: Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="Run only these cells.")] = None,
+    dry_run: options.DryRun = False,
+    no_store: options.NoStore = False,
+) -> None:
+    """Run an experiment's grid, and write summary.csv. Run it again to resume."""
+    from llm_etre.cli.estimates import print_estimates
+    from llm_etre.experiments.runner import Runner
+    from llm_etre.experiments.summary import METRICS
+    from llm_etre.progress import say
+
+    runner = Runner(experiment, output, limit=limit, only=only or (), store=not no_store)
+    if dry_run:
+        print_estimates(runner.estimate())
+        return
+    result = runner.run()
+    varied = [key for key in runner.experiment.file.grid if key not in ("model", "strategy")]
+    print_table(["model", "strategy", *varied, "pairs", *METRICS, "state"], result.rows)
+    say(f"wrote {runner.folder.summary}")
+    if not result.complete:
+        raise Exit(1)

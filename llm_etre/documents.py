@@ -1,0 +1,165 @@
+"""Events in text. The one place that cuts windows and inserts markers."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import sentencex
+
+from llm_etre.algebra import Scheme
+from llm_etre.errors import InputError
+from llm_etre.hashing import fingerprint
+
+Span = tuple[int, int]
+Markers = tuple[str, str, str, str]  # before and after the first event, before and after the second
+
+TAGS: Markers = ("<e1>", "</e1>", "<e2>", "</e2>")
+TAG = re.compile(r"<\s*(/?)\s*e(\d+)\s*>", re.IGNORECASE)
+GAP = " [...] "
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    id: str
+    text: str
+    start: int  # offsets into the document's text
+    end: int
+
+    @classmethod
+    def at(cls, id: str, text: str, start: int, end: int) -> "Event":
+        """The event at text[start:end], without the white space around it."""
+        raw = text[start:end]
+        start += len(raw) - len(raw.lstrip())
+        return cls(id, " ".join(raw.split()), start, start + len(raw.strip()))
+
+
+@dataclass(frozen=True)
+class Document:
+    id: str
+    text: str = field(repr=False)
+    events: tuple[Event, ...] = field(default=(), repr=False, hash=False)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Knows a document by its unmarked words, whatever its id or line breaks."""
+        return fingerprint(" ".join(self.text.split()))
+
+    @cached_property
+    def sentence_starts(self) -> tuple[int, ...]:
+        # News text is wrapped at any word, so a lone line break is no boundary. Offsets are kept.
+        unwrapped = re.sub(r"(?<!\n)\n(?![ \t\r]*\n)", " ", self.text.replace("\r", " "))
+        found = sentencex.get_sentence_boundaries("en", unwrapped)
+        starts = [sentence["start_index"] for sentence in found if sentence["text"].strip()]
+        return (0, *starts[1:])
+
+    def sentence_at(self, offset: int) -> int:
+        return bisect_right(self.sentence_starts, offset) - 1
+
+    def span(self, first: int, last: int) -> Span:
+        """From sentence `first` through sentence `last`, as far as the text goes."""
+        starts = self.sentence_starts
+        return starts[max(first, 0)], starts[last + 1] if last + 1 < len(starts) else len(self.text)
+
+
+@dataclass(frozen=True, slots=True)
+class Pair:
+    """A label reads "first LABEL second"."""
+
+    document: Document
+    first: Event
+    second: Event
+
+    @classmethod
+    def from_marked(cls, text: str, id: str = "text") -> "Pair":
+        """Read `She <e1>packed</e1>, then <e2>left</e2>.`"""
+        plain, events = _strip_tags(text)
+        if missing := [name for name in ("e1", "e2") if name not in events]:
+            raise InputError(
+                f"no {' or '.join(f'<{name}>' for name in missing)} marker; "
+                "mark two events, as in 'She <e1>packed</e1>, then <e2>left</e2>.'"
+            )
+        if extra := sorted(events.keys() - {"e1", "e2"}):
+            raise InputError(f"unexpected <{extra[0]}> marker; mark exactly two events, <e1> and <e2>")
+        return cls(Document(id, plain, tuple(events.values())), events["e1"], events["e2"])
+
+    @property
+    def fingerprint(self) -> str:
+        first, second = self.first, self.second
+        return f"{self.document.fingerprint}:{first.start}-{first.end}:{second.start}-{second.end}"
+
+    def swapped(self) -> "Pair":
+        return Pair(self.document, self.second, self.first)
+
+    def window(self, context: int = 1) -> tuple[Span, ...]:
+        """The events' sentences and `context` more on each side (section 3.1): two spans if far apart."""
+        document = self.document
+        left, right = sorted(
+            document.span(document.sentence_at(e.start) - context, document.sentence_at(e.end - 1) + context)
+            for e in (self.first, self.second)
+        )
+        return ((left[0], max(left[1], right[1])),) if left[1] >= right[0] else (left, right)
+
+    def marked(self, markers: Markers = TAGS, context: int | None = 1) -> str:
+        """The window on one line, with the markers in it. A `context` of None takes the whole document."""
+        text = self.document.text
+        spans = ((0, len(text)),) if context is None else self.window(context)
+        offsets = (self.first.start, self.first.end, self.second.start, self.second.end)
+        # Where one event ends and the other starts, the closing marker goes first.
+        inserts = sorted(zip(offsets, (1, 0, 1, 0), markers, strict=True))
+        parts = []
+        for position, end in spans:
+            pieces = []
+            for offset, opens, marker in inserts:
+                if position <= offset <= end - opens:
+                    pieces += [text[position:offset], marker]
+                    position = offset
+            parts.append(" ".join(("".join(pieces) + text[position:end]).split()))
+        return GAP.join(parts)
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """Pairs with their gold labels, which predictors never see. A pair without one has None."""
+
+    name: str
+    scheme: Scheme
+    pairs: Sequence[Pair] = field(repr=False)
+    labels: Sequence[str | None] = field(repr=False)
+
+    def __len__(self) -> int:
+        return len(self.pairs)
+
+    def head(self, limit: int | None) -> "Corpus":
+        return Corpus(self.name, self.scheme, self.pairs[:limit], self.labels[:limit])
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return fingerprint([pair.fingerprint for pair in self.pairs], list(self.labels))
+
+
+def _strip_tags(text: str) -> tuple[str, dict[str, Event]]:
+    spans: dict[str, Span] = {}
+    opened: tuple[str, int] | None = None
+    removed = 0
+    for tag in TAG.finditer(text):
+        name, offset = f"e{tag[2]}", tag.start() - removed
+        removed += len(tag[0])
+        if tag[1] and opened and opened[0] == name:
+            spans[name], opened = (opened[1], offset), None
+        elif opened:
+            raise InputError(f"unbalanced markers: close <{opened[0]}> with </{opened[0]}> before {tag[0]}")
+        elif tag[1]:
+            raise InputError(f"unbalanced markers: </{name}> has no <{name}> before it")
+        elif name in spans:
+            raise InputError(f"the marker <{name}> is used twice; mark each event once")
+        else:
+            opened = (name, offset)
+    if opened:
+        raise InputError(f"unbalanced markers: close <{opened[0]}> with </{opened[0]}>")
+    plain = TAG.sub("", text)
+    events = {name: Event.at(name, plain, *span) for name, span in spans.items()}
+    if empty := [name for name, event in events.items() if not event.text]:
+        raise InputError(f"the marker <{empty[0]}> is empty; put it around the event's word")
+    return plain, events

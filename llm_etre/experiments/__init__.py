@@ -1,0 +1,1 @@
+"""Experiment files, their grids, and the folders that runs write."""

@@ -1,0 +1,64 @@
+"""A run's folder: a prediction CSV for each cell, summary.csv, manifest.json and details/."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from llm_etre.errors import InputError
+from llm_etre.experiments.recording import Outcome, detail_line
+from llm_etre.experiments.summary import COLUMNS, Row
+from llm_etre.files import read_text, replacing
+from llm_etre.predictions import Prediction, Predictor, write_rows
+from llm_etre.tables import write_table
+
+FORMAT_VERSION = 1
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.summary, self._manifest_path = path / "summary.csv", path / "manifest.json"
+        self.manifest = self._read_manifest()
+
+    def predictions(self, cell: str) -> Path:
+        return self.path / f"{cell}.csv"
+
+    def holds_more_than(self, limit: int) -> bool:
+        return bool(self.manifest) and (self.manifest["limit"] is None or self.manifest["limit"] > limit)
+
+    def earlier(self, cell: str) -> dict[str, Any] | None:
+        """A cell's entry from the last run, if its predictions are still here."""
+        return self.manifest.get("cells", {}).get(cell) if self.predictions(cell).is_file() else None
+
+    def record(self, cell: str, predictor: Predictor, outcome: Outcome) -> None:
+        with replacing(self.path / "details" / ".gitignore") as ignore:
+            ignore.write("# These files quote passages.\n*\n")
+        with replacing(self.predictions(cell)) as table, replacing(self.path / "details" / f"{cell}.jsonl") as details:
+
+            def rows() -> Iterator[tuple[Prediction, str | None]]:
+                for row in outcome.follow(predictor):
+                    details.write(detail_line(*row))
+                    yield row
+
+            write_rows(table, predictor.scheme, rows())
+
+    def write(self, limit: int | None, cells: Mapping[str, Any], summary: Sequence[Row]) -> None:
+        manifest = {"format": FORMAT_VERSION, "llm_etre": version("llm-etre"), "limit": limit, "cells": cells}
+        with replacing(self._manifest_path) as file:
+            file.write(json.dumps(manifest, indent=1) + "\n")
+        with replacing(self.summary) as file:
+            write_table(file, COLUMNS, summary)
+
+    def _read_manifest(self) -> dict[str, Any]:
+        if not self._manifest_path.is_file():
+            return {}
+        try:
+            manifest: dict[str, Any] = json.loads(read_text(self._manifest_path))
+            written_by, newer = manifest["llm_etre"], manifest["format"] > FORMAT_VERSION
+        except (ValueError, KeyError, TypeError):
+            raise InputError(f"{self._manifest_path} is not a run's manifest; choose another folder") from None
+        if newer:
+            raise InputError(f"{self.path} was written by llm-etre {written_by}; upgrade to open it")
+        return manifest

@@ -1,0 +1,115 @@
+"""An experiment file, and the cells that its grid expands to."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from pydantic import PositiveInt
+
+from llm_etre.backends.settings import DEFAULT_MODEL, ModelSettings
+from llm_etre.errors import InputError, unknown
+from llm_etre.prompting.predictor import PromptSettings
+from llm_etre.settings import read_toml, validate
+
+
+class CellSettings(PromptSettings):
+    """The keys that a grid can vary."""
+
+    input: str
+    scheme: str | None = None
+    model: str = DEFAULT_MODEL
+
+
+class ExperimentFile(CellSettings):
+    input: str = ""
+    description: str = ""
+    prompts: str | None = None
+    limit: PositiveInt | None = None
+    models: dict[str, ModelSettings] = {}  # noqa: RUF012 - pydantic copies it
+    grid: dict[str, list[Any]] = {}  # noqa: RUF012
+
+
+@dataclass(frozen=True)
+class Cell:
+    name: str  # also its files' name
+    settings: CellSettings
+    model: ModelSettings
+
+
+@dataclass(frozen=True)
+class Experiment:
+    path: Path
+    file: ExperimentFile
+    cells: Sequence[Cell]
+
+    def resolve(self, name: str) -> Path:
+        """Paths in the file start at its own folder."""
+        return self.path.parent / Path(name).expanduser()
+
+
+def load_experiment(path: str | Path) -> Experiment:
+    path = Path(path) / "experiment.toml" if Path(path).is_dir() else Path(path)
+    data = read_toml(path)
+    for key in CellSettings.model_fields:
+        if isinstance(data.get(key), list):
+            raise InputError(f"{path}: {key} is a list, and lists expand only under [grid]; move it there")
+    file = validate(ExperimentFile, data, path)
+    for key, values in file.grid.items():
+        if key not in CellSettings.model_fields:
+            raise InputError(f"{path}: grid: {unknown('key', key, CellSettings.model_fields)}")
+        if key in data or not values:
+            problem = "is also set outside the grid; keep one" if values else "is empty"
+            raise InputError(f"{path}: grid.{key} {problem}")
+    for name, model in file.models.items():
+        if "model" not in model.model_fields_set:
+            raise InputError(f'{path}: models.{name}: name the model, as in model = "{DEFAULT_MODEL}"')
+
+    fixed = {key: data[key] for key in CellSettings.model_fields if key in data}
+    # The model changes slowest, so that each is loaded once.
+    axes = {"model": [data["model"]] if "model" in data else list(file.models) or [DEFAULT_MODEL]} | file.grid
+    cells: dict[str, Cell] = {}
+    for values in product(*axes.values()):
+        settings = validate(CellSettings, fixed | dict(zip(axes, values, strict=True)), path)
+        cell = Cell(_name(settings, file.grid), settings, _model(settings.model, file.models, path))
+        if cells.setdefault(cell.name.lower(), cell) is not cell:
+            raise InputError(f"{path}: two cells are both named {cell.name}; remove the repeat from the grid")
+    return Experiment(path, file, list(cells.values()))
+
+
+def select(cells: Sequence[Cell], only: Sequence[str]) -> list[Cell]:
+    """Filters are KEY=VALUE, a bare value or a cell's name. Those on one key add up; other keys narrow."""
+    facets = [{"cell": cell.name} | {k: str(v) for k, v in cell.settings if v is not None} for cell in cells]
+    wanted: dict[str, set[str]] = {}
+    for term in (term.strip() for terms in only for term in terms.split(",")):
+        key, _, value = term.rpartition("=")
+        if key and not any(key in facet for facet in facets):
+            raise InputError(f"--only: {unknown('key', key, {k for facet in facets for k in facet})}")
+        known = {v: k for facet in facets for k, v in facet.items() if key in ("", k)}
+        if value not in known:
+            raise InputError(f"--only: {unknown(key or 'value', value, known)}")
+        wanted.setdefault(known[value], set()).add(value)
+    chosen = [
+        cell
+        for cell, facet in zip(cells, facets, strict=True)
+        if all(facet.get(key) in values for key, values in wanted.items())
+    ]
+    if not chosen:
+        raise InputError(f"--only: no cell matches all of {', '.join(only)}")
+    return chosen
+
+
+def _model(name: str, models: Mapping[str, ModelSettings], path: Path) -> ModelSettings:
+    if name in models:
+        return models[name]
+    if models and ":" not in name:
+        raise InputError(f"{path}: {unknown('model', name, models)}")
+    return validate(ModelSettings, {"model": name}, path)
+
+
+def _name(settings: CellSettings, grid: Mapping[str, object]) -> str:
+    model = "-".join(settings.model.split(":", 1)[-1].strip("/").split("/")[-2:])
+    varied = [f"{key}-{getattr(settings, key)}" for key in grid if key not in ("model", "strategy")]
+    return re.sub(r"[^\w.-]+", "-", ".".join([model, settings.strategy, *varied])).lstrip(".-")

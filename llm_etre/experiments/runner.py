@@ -1,0 +1,152 @@
+"""Run an experiment file. Resuming is running it again: finished replies come from the store."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from llm_etre.backends import Backend, open_backend
+from llm_etre.backends.estimates import Estimate
+from llm_etre.corpora import load_corpus
+from llm_etre.documents import Corpus
+from llm_etre.errors import InputError
+from llm_etre.experiments.folder import RunFolder
+from llm_etre.experiments.grid import Cell, load_experiment, select
+from llm_etre.experiments.recording import Outcome
+from llm_etre.experiments.summary import COLUMNS, Row, baseline_row, pending_row, result_row
+from llm_etre.files import refuse_overwriting
+from llm_etre.hashing import fingerprint
+from llm_etre.progress import say
+from llm_etre.prompting.predictor import PromptPredictor, PromptSettings
+
+if TYPE_CHECKING:
+    import pandas
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+    rows: Sequence[Row]
+    complete: bool  # every pair of every chosen cell got an answer
+
+    @property
+    def summary(self) -> "pandas.DataFrame":
+        import pandas
+
+        return pandas.DataFrame(self.rows, columns=[str(column) for column in COLUMNS])
+
+
+def run_experiment(
+    path: str | Path,
+    output: str | Path | None = None,
+    *,
+    limit: int | None = None,
+    only: str | Sequence[str] = (),
+    store: bool | str | Path = True,
+) -> Run:
+    """Run an experiment's cells, or `only` some, and write the run's folder."""
+    return Runner(path, output, limit=limit, only=only, store=store).run()
+
+
+class Runner:
+    """Making one checks every chosen cell, so that a mistake in the last shows before the first is run."""
+
+    def __init__(
+        self,
+        path: str | Path,
+        output: str | Path | None = None,
+        *,
+        limit: int | None = None,
+        only: str | Sequence[str] = (),
+        store: bool | str | Path = True,
+    ) -> None:
+        if limit is not None and limit < 1:
+            raise InputError(f"the limit must be at least 1, not {limit}")
+        self.experiment = experiment = load_experiment(path)
+        self.limit = limit or experiment.file.limit
+        self._store = store
+        self._corpora = cache(self._load_corpus)
+        self._backends: dict[str, Backend] = {}
+        self.cells = select(experiment.cells, [only] if isinstance(only, str) else only)
+        self._predictors = {cell.name: self._predictor(cell) for cell in self.cells}
+
+        file = experiment.path
+        default = file.parent if file.name == "experiment.toml" else file.with_suffix("")
+        self.folder = RunFolder(Path(output) if output else default)
+        if self.limit and ((limit and not output) or self.folder.holds_more_than(self.limit)):
+            self.folder = RunFolder(self.folder.path / f"limit-{self.limit}")
+        inputs = {experiment.resolve(cell.settings.input) for cell in experiment.cells}
+        for written in (self.folder.summary, *(self.folder.predictions(cell.name) for cell in self.cells)):
+            refuse_overwriting(written, inputs)
+
+    def estimate(self) -> dict[str, Estimate]:
+        counted: set[str] = set()
+        return {c.name: self._predictors[c.name].estimate(self._corpus(c).pairs, counted) for c in self.cells}
+
+    def run(self) -> Run:
+        entries = {cell.name: entry for cell in self.experiment.cells if (entry := self._current(cell))}
+        complete = True
+        for cell, following in zip(self.cells, [*self.cells[1:], None], strict=True):
+            predictor, outcome = self._predictors[cell.name], Outcome(self._corpus(cell))
+            self.folder.record(cell.name, predictor, outcome)
+            entries[cell.name] = self._describe(cell, predictor) | {
+                "summary": result_row(cell, predictor.describe(), outcome)
+            }
+            rows = self._write(entries)
+            scores = outcome.scores
+            say(f"{cell.name}: {outcome.warning or (f'F1 {scores.f1:.1f}' if scores else 'done')}")
+            complete = complete and not outcome.unanswered
+            if outcome.stopped:
+                raise outcome.stopped
+            if following is None or following.settings.model != cell.settings.model:
+                predictor.backend.release()
+        return Run(self.folder.path, rows, complete)
+
+    def _load_corpus(self, source: str, scheme: str | None) -> Corpus:
+        scheme_file = self.experiment.resolve(scheme) if scheme and scheme.endswith(".toml") else None
+        return load_corpus(source, scheme_file or scheme, self.experiment.path.parent).head(self.limit)
+
+    def _corpus(self, cell: Cell) -> Corpus:
+        return self._corpora(cell.settings.input, cell.settings.scheme)
+
+    def _predictor(self, cell: Cell) -> PromptPredictor:
+        scheme, prompts = self._corpus(cell).scheme, self.experiment.file.prompts
+        if cell.settings.model not in self._backends:
+            self._backends[cell.settings.model] = open_backend(cell.model, self.experiment.path.parent)
+        return PromptPredictor(
+            self._backends[cell.settings.model],
+            scheme=scheme,
+            prompts=self.experiment.resolve(prompts) if prompts else None,
+            store=self._store,
+            progress=cell.name,
+            max_tokens=cell.model.max_tokens,
+            **cell.settings.model_dump(include=set(PromptSettings.model_fields)),
+        )
+
+    def _describe(self, cell: Cell, predictor: PromptPredictor) -> dict[str, Any]:
+        corpus = self._corpus(cell)
+        source = {"input": cell.settings.input, "fingerprint": corpus.fingerprint, "pairs": len(corpus)}
+        scheme = {"name": corpus.scheme.name, "fingerprint": corpus.scheme.fingerprint}
+        return {"corpus": source, "scheme": scheme, "predictor": predictor.describe()}
+
+    def _current(self, cell: Cell) -> dict[str, Any] | None:
+        """A cell's earlier result, unless something that it depends on has changed since."""
+        if (earlier := self.folder.earlier(cell.name)) is None:
+            return None
+        try:
+            now = self._describe(cell, self._predictors.get(cell.name) or self._predictor(cell))
+        except InputError:
+            return earlier  # left out by --only, and it cannot be run here: its result stands
+        return earlier if fingerprint(now) == fingerprint({key: earlier.get(key) for key in now}) else None
+
+    def _write(self, entries: dict[str, Any]) -> list[Row]:
+        cells = self.experiment.cells
+        ordered = {cell.name: entries[cell.name] for cell in cells if cell.name in entries}
+        rows = [ordered[c.name]["summary"] if c.name in ordered else pending_row(c) for c in cells]
+        for source, scheme in dict.fromkeys((c.settings.input, c.settings.scheme) for c in cells if c.name in ordered):
+            with suppress(InputError):  # an earlier cell's corpus may not be on this machine
+                rows += filter(None, [baseline_row(source, self._corpora(source, scheme))])
+        self.folder.write(self.limit, ordered, rows)
+        return rows

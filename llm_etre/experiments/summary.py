@@ -1,0 +1,52 @@
+"""The rows of summary.csv."""
+
+from collections.abc import Mapping
+
+from llm_etre.documents import Corpus
+from llm_etre.experiments.grid import Cell
+from llm_etre.experiments.recording import Outcome
+from llm_etre.metrics import Scores, score
+from llm_etre.predictions import Status
+
+Row = dict[str, object]
+METRICS = ("precision", "recall", "f1", "accuracy")
+COLUMNS = (
+    *("model", "strategy", "pairs", *METRICS, "state", *Status),
+    *("tokens", "prompt_tokens", "completion_tokens", "seconds"),
+    *("input", "scheme", "method", "samples", "temperature", "seed", "cell"),
+)
+
+
+def pending_row(cell: Cell) -> Row:
+    named = cell.settings.model_dump(include={"model", "strategy", "input", "samples", "temperature", "seed"})
+    return {**named, "cell": cell.name, "state": "not run"}
+
+
+def result_row(cell: Cell, description: Mapping[str, object], outcome: Outcome) -> Row:
+    usage = outcome.usage
+    return {
+        **pending_row(cell),
+        **{key: description.get(key) for key in ("method", "samples", "temperature")},
+        **_metrics(outcome.scores),
+        **{str(status): outcome.statuses[status] for status in Status},
+        "state": "incomplete" if outcome.unanswered else "complete",
+        "scheme": outcome.corpus.scheme.name,
+        "pairs": len(outcome.labels),
+        "tokens": usage.prompt_tokens + usage.completion_tokens,
+        "prompt_tokens": usage.prompt_tokens,
+        "completion_tokens": usage.completion_tokens,
+        "seconds": round(usage.seconds, 1),
+    }
+
+
+def baseline_row(source: str, corpus: Corpus) -> Row | None:
+    """Always answering Before beats two of the paper's ChatGPT rows, so every summary shows it."""
+    scores = score(corpus.labels, ["BEFORE"] * len(corpus))
+    if not scores.n_pairs or "BEFORE" not in corpus.scheme.labels:
+        return None
+    names = {"model": "baseline", "strategy": "always-before", "input": source, "scheme": corpus.scheme.name}
+    return {**names, "pairs": len(corpus), **_metrics(scores), "state": "complete"}
+
+
+def _metrics(scores: Scores | None) -> Row:
+    return {name: round(getattr(scores, name), 2) for name in METRICS} if scores else {}

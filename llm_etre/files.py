@@ -1,0 +1,67 @@
+"""Where files live, and how they are read and written without loss."""
+
+import os
+import shutil
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import TextIO
+
+from platformdirs import user_data_path
+
+from llm_etre.errors import InputError
+
+PACKAGE = Path(__file__).parent
+
+
+def bundled(name: str) -> Path:
+    """A data folder that sits in the package of a wheel, and beside the package in a checkout."""
+    return PACKAGE / name if (PACKAGE / name).exists() else PACKAGE.parent / name
+
+
+def user_folder(variable: str, name: str) -> Path:
+    return Path(os.environ.get(variable) or user_data_path("llm-etre") / name).expanduser()
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_bytes().decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{path}, line {line}: not UTF-8 text; save the file as UTF-8") from None
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[TextIO]:
+    """Write under a temporary name, then rename: a reader sees the old file or the whole new one.
+
+    Until the block ends the text is in a nameless file, so a killed run leaves nothing behind.
+    """
+    if path.exists() and not path.is_file():
+        raise InputError(f"cannot write {path}: it is not a regular file")
+    target = path.resolve()  # through a link, not over it
+    with ExitStack() as stack:
+        try:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            spool = stack.enter_context(TemporaryFile("w+", encoding="utf-8", newline="", dir=target.parent))
+        except OSError as error:
+            raise InputError(f"cannot write {path}: {error.strerror}") from None
+        yield spool
+        temporary = target.with_name(f".{uuid.uuid4().hex}.tmp")
+        stack.callback(temporary.unlink, missing_ok=True)
+        spool.seek(0)
+        with temporary.open("w", encoding="utf-8", newline="") as file:
+            if target.exists():
+                shutil.copymode(target, temporary)
+            shutil.copyfileobj(spool, file)
+        temporary.replace(target)
+
+
+def refuse_overwriting(output: Path, inputs: Iterable[str | Path]) -> None:
+    for source in inputs:
+        if os.path.isfile(source) and output.exists() and output.samefile(source):  # noqa: PTH113
+            raise InputError(f"{output} is also an input; write the output somewhere else")

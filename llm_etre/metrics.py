@@ -1,0 +1,60 @@
+"""The four metrics that published work calls F1, each under its own name, in percent."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from llm_etre.algebra import VAGUE
+from llm_etre.documents import Corpus
+from llm_etre.errors import InputError
+from llm_etre.predictions import Prediction, gold_labels
+
+
+@dataclass(frozen=True)
+class Scores:
+    n_pairs: int
+    precision: float  # correct non-Vague / predicted non-Vague
+    recall: float  # correct non-Vague / gold non-Vague
+    f1: float
+    accuracy: float  # Vague is a class like any other
+    accuracy_gold_definite: float  # without gold-Vague pairs
+    accuracy_both_definite: float  # without pairs where either side is Vague
+    n_unlabelled: int  # pairs that got no label: misses, never Vague
+
+
+def score(gold: Iterable[str | None], predicted: Iterable[str | None]) -> Scores:
+    """Score the pairs that have a gold label."""
+    confusion = Counter((g, p) for g, p in zip(gold, predicted, strict=True) if g is not None)
+    cells = [(g != VAGUE, p not in (VAGUE, None), g == p, n) for (g, p), n in confusion.items()]
+    correct = sum(n for gold_definite, _, same, n in cells if gold_definite and same)
+    n_gold = sum(n for gold_definite, _, _, n in cells if gold_definite)
+    n_predicted = sum(n for _, definite, _, n in cells if definite)
+    n_both = sum(n for gold_definite, definite, _, n in cells if gold_definite and definite)
+    return Scores(
+        n_pairs=confusion.total(),
+        precision=_percent(correct, n_predicted),
+        recall=_percent(correct, n_gold),
+        f1=_percent(2 * correct, n_predicted + n_gold),
+        accuracy=_percent(correct + confusion[VAGUE, VAGUE], confusion.total()),
+        accuracy_gold_definite=_percent(correct, n_gold),
+        accuracy_both_definite=_percent(correct, n_both),
+        n_unlabelled=sum(n for (_, p), n in confusion.items() if p is None),
+    )
+
+
+def evaluate(predictions: Sequence[Prediction], corpus: Corpus) -> Scores:
+    """Score predictions against the gold labels of their corpus."""
+    for scheme in {prediction.scheme for prediction in predictions}:
+        if scheme.labels != corpus.scheme.labels:
+            raise InputError(
+                f"the predictions are in the scheme {scheme.name}, but {corpus.name} is labelled in "
+                f"{corpus.scheme.name}; make the predictor with scheme=corpus.scheme"
+            )
+    scores = score(gold_labels(predictions, corpus), (prediction.label for prediction in predictions))
+    if not scores.n_pairs:
+        raise InputError(f"{corpus.name} has no gold label for any of these pairs")
+    return scores
+
+
+def _percent(part: int, whole: int) -> float:
+    return 100 * part / whole if whole else 0.0

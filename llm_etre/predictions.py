@@ -1,0 +1,149 @@
+"""What a predictor returns, and the prediction CSV."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import Path
+from typing import Protocol, TextIO
+
+from llm_etre.algebra import POINTS, RELATIONS, PointRelation, Scheme
+from llm_etre.documents import Corpus, Pair
+from llm_etre.files import replacing
+from llm_etre.tables import write_table
+
+
+class Status(StrEnum):
+    OK = "ok"  # a plain answer, which may be Vague
+    CONTRADICTORY = "contradictory"  # Vague, because two answers disagree (Table 7)
+    TIE = "tie"  # Vague, because the vote is tied
+    UNPARSED = "unparsed"  # the reply decides nothing: no label, or Vague where Table 7 says so
+    # The rest have no label.
+    TRUNCATED = "truncated"  # the reply reached its token limit
+    REFUSED = "refused"
+    FILTERED = "filtered"
+    TOO_LONG = "too_long"  # the prompt does not fit the model
+    ERROR = "error"  # the call failed, or was never made
+
+
+# The model never saw these pairs, so a run that has any is incomplete.
+UNANSWERED = (Status.ERROR, Status.TOO_LONG)
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    requests: int = 0
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    seconds: float = 0.0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            self.requests + other.requests,
+            self.prompt_tokens + other.prompt_tokens,
+            self.completion_tokens + other.completion_tokens,
+            self.seconds + other.seconds,
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Exchange:
+    """One question of one sample: the conversation so far, the reply, and what was read from it."""
+
+    question: str
+    sample: int
+    messages: tuple[tuple[str, str], ...]
+    reply: str | None
+    answer: str | None
+    probabilities: Mapping[str, float] | None
+    status: Status
+
+
+@dataclass(frozen=True, slots=True)
+class Prediction:
+    pair: Pair
+    scheme: Scheme
+    label: str | None
+    status: Status = Status.OK
+    method: str = ""  # how the model answered: score or generate
+    probabilities: Mapping[str, float] = field(default_factory=dict)  # by label
+    relations: Mapping[str, PointRelation] = field(default_factory=dict)  # by point pair
+    points: Mapping[str, Sequence[float]] = field(default_factory=dict, repr=False)  # over RELATIONS
+    reason: str = ""  # the rule or vote that gave the label, or why there is none
+    usage: Usage = field(default=Usage(), repr=False)
+    exchanges: tuple[Exchange, ...] = field(default=(), repr=False)
+
+    @property
+    def confidence(self) -> float | None:
+        return self.probabilities.get(self.label) if self.label else None
+
+
+class Predictor(Protocol):
+    scheme: Scheme
+
+    def predict(self, pairs: Iterable[Pair]) -> list[Prediction]:
+        """One prediction a pair, in input order."""
+
+    def stream(self, pairs: Iterable[Pair]) -> Iterator[Prediction]:
+        """The same, without holding them all."""
+
+    def describe(self) -> dict[str, object]:
+        """Every setting and version that can change a prediction, for a run's manifest."""
+
+
+def prediction_columns(scheme: Scheme) -> list[str]:
+    return [
+        *("doc_id", "event1_id", "event2_id", "event1", "event2", "gold", "label", "status", "confidence"),
+        *POINTS,
+        *(f"p_{label}" for label in scheme.labels),
+        *(f"{point}_{relation}" for point in POINTS for relation in RELATIONS),
+        *("method", "scheme"),
+    ]
+
+
+def prediction_row(prediction: Prediction, gold: str | None) -> dict[str, object]:
+    pair, confidence = prediction.pair, prediction.confidence
+    return {
+        "doc_id": pair.document.id,
+        "event1_id": pair.first.id,
+        "event2_id": pair.second.id,
+        "event1": pair.first.text,
+        "event2": pair.second.text,
+        "gold": gold,
+        "label": prediction.label,
+        "status": prediction.status,
+        "confidence": None if confidence is None else round(confidence, 4),
+        **prediction.relations,
+        **{f"p_{label}": round(p, 4) for label, p in prediction.probabilities.items()},
+        **{
+            f"{point}_{relation}": round(p, 4)
+            for point, distribution in prediction.points.items()
+            for relation, p in zip(RELATIONS, distribution, strict=True)
+        },
+        "method": prediction.method,
+        "scheme": prediction.scheme.name,
+    }
+
+
+def gold_labels(predictions: Sequence[Prediction], corpus: Corpus) -> Sequence[str | None]:
+    """The corpus's label for each prediction, or None where it has none."""
+    if len(predictions) == len(corpus) and all(
+        prediction.pair == pair for prediction, pair in zip(predictions, corpus.pairs, strict=True)
+    ):
+        return corpus.labels  # by position, so that repeated rows keep their own labels
+    by_pair = dict(zip(corpus.pairs, corpus.labels, strict=True))
+    return [by_pair.get(prediction.pair) for prediction in predictions]
+
+
+def write_rows(file: TextIO, scheme: Scheme, rows: Iterable[tuple[Prediction, str | None]]) -> None:
+    write_table(file, prediction_columns(scheme), (prediction_row(*row) for row in rows))
+
+
+def write_predictions(
+    path: str | Path, predictions: Sequence[Prediction], corpus: Corpus | None = None
+) -> None:
+    """Write the prediction CSV, with gold labels if `corpus` is given."""
+    if not predictions:
+        raise ValueError("there are no predictions to write")
+    gold = [None] * len(predictions) if corpus is None else gold_labels(predictions, corpus)
+    with replacing(Path(path)) as file:
+        write_rows(file, predictions[0].scheme, zip(predictions, gold, strict=True))

@@ -1,0 +1,1 @@
+"""Prompted models as predictors (section 7 and Appendix E)."""

@@ -1,0 +1,37 @@
+"""How a prediction came about, as text."""
+
+from collections.abc import Callable, Iterable, Iterator
+from textwrap import indent
+
+from llm_etre.predictions import Prediction
+
+Row = tuple[Prediction, str | None]
+
+
+def explain(prediction: Prediction, gold: str | None = None) -> str:
+    pair = prediction.pair
+    lines = [f'== {pair.document.id}: "{pair.first.text}" and "{pair.second.text}" ({prediction.method})']
+    sampled = any(exchange.sample for exchange in prediction.exchanges)
+    shown = set()
+    for exchange in prediction.exchanges:
+        lines.append(f"-- {exchange.question}" + (f", sample {exchange.sample + 1}" if sampled else ""))
+        if exchange.messages not in shown:
+            shown.add(exchange.messages)
+            lines += [f"{role}:\n{indent(text, '    ')}" for role, text in exchange.messages]
+        if exchange.reply is not None:
+            lines.append(f"reply:\n{indent(exchange.reply, '    ')}")
+        if exchange.probabilities:
+            lines.append("scores: " + ", ".join(f"{name} {p:.3f}" for name, p in exchange.probabilities.items()))
+        lines.append(f"answer: {exchange.answer or f'none ({exchange.status})'}")
+    lines.append("-- result")
+    if prediction.relations:
+        lines.append("points: " + ", ".join(f"{point} {r}" for point, r in prediction.relations.items()))
+    lines.append(f"rule: {prediction.reason}")
+    lines.append(f"label: {prediction.label or 'none'} ({prediction.status})" + (f"; gold: {gold}" if gold else ""))
+    return "\n".join(lines) + "\n"
+
+
+def explained(rows: Iterable[Row], show: Callable[[str], None]) -> Iterator[Row]:
+    for row in rows:
+        show(explain(*row))
+        yield row

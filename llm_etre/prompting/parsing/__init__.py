@@ -1,0 +1,7 @@
+"""Reading what models really write. A reply that decides nothing gives None, never a guess."""
+
+from llm_etre.prompting.parsing.cleaning import without_thoughts
+from llm_etre.prompting.parsing.events import EventParser
+from llm_etre.prompting.parsing.labels import LabelParser
+
+__all__ = ["EventParser", "LabelParser", "without_thoughts"]

@@ -14,6 +14,7 @@ from llm_etre.backends.protocol import Request
 
 PASSES_A_TREE = 16
 PASSES_A_DECODER = 6  # encoder passes that share one run of the decoder
+SHORT_REPLY = 48  # tokens
 MAX_ROWS = 256  # bounds the logits: rows x vocabulary
 
 
@@ -59,14 +60,17 @@ def scoring_batches(model: LanguageModel, jobs: list[Job]) -> Iterator[list[Job]
 
 def generation_batches(model: LanguageModel, jobs: list[Job]) -> Iterator[list[Job]]:
     rows = [
-        (Job(job.prompt, (), part, job.requests), len(part), cached + job.request.max_tokens)
+        (Job(job.prompt, (), part, job.requests), len(part), cached_length(model, job.prompt) + SHORT_REPLY)
         for job in _sorted(model, jobs)
-        # T5 keeps one vector for a prompt's token, not two for each layer.
-        for cached in [len(job.prompt) // (1 if model.caches_prompt else 12)]
         for start in range(0, len(job.indices), MAX_ROWS)
         if (part := job.indices[start : start + MAX_ROWS])
     ]
     yield from _padded_batches(rows, model.cache_tokens)
+
+
+def cached_length(model: LanguageModel, prompt: Tokens) -> int:
+    """What a prompt takes of the cache's budget. T5 keeps one vector a token, not two for each layer."""
+    return len(prompt) if model.caches_prompt else len(prompt) // 16
 
 
 def _sorted(model: LanguageModel, jobs: list[Job]) -> list[Job]:

@@ -14,7 +14,7 @@ from llm_etre.backends.local.prefix_tree import PrefixTree
 from llm_etre.backends.local.prompter import Tokens
 from llm_etre.errors import InputError
 
-SPARE_TOKENS = 48
+SPARE_TOKENS = 24
 
 
 def pad(model: LanguageModel, rows: Sequence[Sequence[int]], side: str = "right") -> tuple[Tensor, Tensor]:

@@ -1,13 +1,13 @@
 """Free text: greedy or sampled, with no setting taken from the checkpoint but its end tokens."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
 
-from llm_etre.backends.local.batching import Job
+from llm_etre.backends.local.batching import MAX_ROWS, Job, cached_length
 from llm_etre.backends.local.decoding import Decoding
 from llm_etre.backends.local.model import LanguageModel
 from llm_etre.backends.local.scoring import require_numbers
@@ -21,7 +21,7 @@ DROP_SHARE = 0.125
 @dataclass
 class _Sample:
     index: int
-    prompt_tokens: int
+    job: Job
     room: int
     temperature: float
     draws: random.Random  # its own, so that the batch around it changes nothing
@@ -34,7 +34,7 @@ def generate(model: LanguageModel, jobs: Sequence[Job]) -> Finished:
     samples = [
         _Sample(
             index,
-            len(job.prompt) if index == job.indices[0] else 0,
+            job,
             min(job.request.max_tokens, model.limit + 1 - (len(job.prompt) if model.is_causal else 2)),
             job.request.temperature,
             random.Random(job.requests[index].seed),
@@ -42,9 +42,25 @@ def generate(model: LanguageModel, jobs: Sequence[Job]) -> Finished:
         for job in jobs
         for index in job.indices
     ]
-    rows = [number for number, job in enumerate(jobs) for _ in job.indices]
-    decoding = Decoding(model, [job.prompt for job in jobs], rows)
-    batch = samples
+    waiting = [samples]
+    while waiting:
+        waiting += _decode(model, waiting.pop())
+    return [(sample.index, _reply(model, sample)) for sample in samples]
+
+
+def _decode(model: LanguageModel, batch: list[_Sample]) -> Iterator[list[_Sample]]:
+    """Write the samples, which are equally far, to their ends.
+
+    Most replies end far below their limit, so a batch is sized for short ones. If it outgrows the cache's
+    budget, half of it is yielded, to go on later from where it stands.
+    """
+    prompts = {id(sample.job): sample.job.prompt for sample in batch}
+    rows = {key: row for row, key in enumerate(prompts)}
+    decoding = Decoding(model, list(prompts.values()), [rows[id(sample.job)] for sample in batch])
+    if batch[0].tokens:
+        for written in model.tensor([sample.tokens for sample in batch]).split(max(1, MAX_ROWS // len(batch)), 1):
+            decoding.advance(written)
+    length = cached_length(model, max(prompts.values(), key=len)) + len(batch[0].tokens)
     while True:
         tokens = _next_tokens(decoding.logits.float(), batch)
         for sample, token in zip(batch, tokens.tolist(), strict=True):
@@ -55,7 +71,11 @@ def generate(model: LanguageModel, jobs: Sequence[Job]) -> Finished:
                 sample.status = Status.TRUNCATED if len(sample.tokens) >= sample.room else None
         running = [row for row, sample in enumerate(batch) if sample.status is None]
         if not running:
-            return [(sample.index, _reply(model, sample)) for sample in samples]
+            return
+        length += 1
+        if len(running) > 1 and len(running) * length > model.cache_tokens:
+            running, later = running[: len(running) // 2], running[len(running) // 2 :]
+            yield [batch[row] for row in later]
         if len(running) <= len(batch) * (1 - DROP_SHARE):
             decoding.select(model.tensor(running))
             batch, tokens = [batch[row] for row in running], tokens[running]
@@ -83,7 +103,7 @@ def _reply(model: LanguageModel, sample: _Sample) -> Reply:
     return Reply(
         sample.status or Status.OK,
         model.prompter.tokenizer.decode(sample.tokens),
-        prompt_tokens=sample.prompt_tokens,
+        prompt_tokens=len(sample.job.prompt) if sample.index == sample.job.indices[0] else 0,
         completion_tokens=len(sample.tokens) + (not cut),
         problem=f"the reply was cut at {sample.room} tokens" if cut else "",
     )

@@ -14,7 +14,7 @@ from llm_etre.backends.local.source import Source
 from llm_etre.backends.local.t5 import absorb_cross_attention
 from llm_etre.errors import InputError, first_line
 
-CPU_CACHE_BYTES = 512e6  # keys and values of one batch
+CPU_CACHE_BYTES = 360e6  # keys and values of one batch
 NO_LIMIT = 10**9
 
 

@@ -43,7 +43,8 @@ def ours(task, predictor, pairs):
         "prompts": [model.prompter.render(exchange.messages) for exchange in exchanges],
         "first_choice": [e.probabilities["event_1"] for e in exchanges if e.probabilities],
         "tokens": sum(len(model.prompter.tokenizer.tokenize(e.reply or "")) for e in exchanges),
-        "model_mb": sum(p.stat().st_size for p in predictor.backend.source.folder.glob("*.safetensors")) / 1e6,
+        "model_mb": sum(p.stat().st_size for p in predictor.backend.source.folder.glob("*.safetensors"))
+        / 1e6,
     }
 
 
@@ -58,7 +59,9 @@ def harness(task, predictor, prompts):
     network, tokenizer = load_network(source, getattr(torch, predictor.backend.dtype), torch.device("cpu"))
     # The harness would tie flan-t5's output layer to its input layer, and then write noise to the limit.
     network.tie_weights = lambda: None
-    model = HFLM(network, tokenizer=tokenizer, backend="seq2seq" if network.config.is_encoder_decoder else "causal")
+    model = HFLM(
+        network, tokenizer=tokenizer, backend="seq2seq" if network.config.is_encoder_decoder else "causal"
+    )
     torch.manual_seed(0)
 
     def score(prompts):
@@ -99,7 +102,9 @@ def contestant(job):
 
 
 def in_process(**job):
-    run = subprocess.run([sys.executable, __file__, "--job"], input=json.dumps(job), text=True, capture_output=True)
+    run = subprocess.run(
+        [sys.executable, __file__, "--job"], input=json.dumps(job), text=True, capture_output=True
+    )
     if run.returncode:
         sys.exit(run.stderr)
     return json.loads(run.stdout.splitlines()[-1])

@@ -9,7 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import TextIO
 
-from platformdirs import user_data_path
+from platformdirs import user_config_path, user_data_path
 
 from llm_etre.errors import InputError
 
@@ -23,6 +23,11 @@ def bundled(name: str) -> Path:
 
 def user_folder(variable: str, name: str) -> Path:
     return Path(os.environ.get(variable) or user_data_path("llm-etre") / name).expanduser()
+
+
+def config_file(name: str) -> Path:
+    """One of the user's own settings files, which no experiment can replace."""
+    return Path(os.environ.get("LLM_ETRE_CONFIG") or user_config_path("llm-etre")).expanduser() / name
 
 
 def read_text(path: Path) -> str:

@@ -35,6 +35,7 @@ class Usage:
     prompt_tokens: int = 0
     completion_tokens: int = 0
     seconds: float = 0.0
+    cost: float | None = 0.0  # in dollars; None where a price is unknown
 
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(
@@ -42,6 +43,7 @@ class Usage:
             self.prompt_tokens + other.prompt_tokens,
             self.completion_tokens + other.completion_tokens,
             self.seconds + other.seconds,
+            None if self.cost is None or other.cost is None else self.cost + other.cost,
         )
 
 
@@ -69,6 +71,7 @@ class Prediction:
     relations: Mapping[str, PointRelation] = field(default_factory=dict)  # by point pair
     points: Mapping[str, Sequence[float]] = field(default_factory=dict, repr=False)  # over RELATIONS
     reason: str = ""  # the rule or vote that gave the label, or why there is none
+    note: str = field(default="", repr=False)  # a setting that the server would not take
     usage: Usage = field(default=Usage(), repr=False)
     exchanges: tuple[Exchange, ...] = field(default=(), repr=False)
 

@@ -1,5 +1,6 @@
 """Progress on stderr: a bar in a terminal or notebook, a line every so often in a log."""
 
+import re
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -8,8 +9,13 @@ from contextlib import contextmanager
 LOG_SECONDS = 30
 
 
+def printable(text: str) -> str:
+    """Control characters in a user's text or a model's reply would otherwise drive the terminal."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]", lambda match: ascii(match[0])[1:-1], text)
+
+
 def say(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
+    print(printable(message), file=sys.stderr, flush=True)
 
 
 @contextmanager

@@ -32,8 +32,9 @@ def write_table(file: TextIO, columns: Sequence[str], rows: Iterable[Mapping[str
     plain.writerow(map(escape, columns))
     for row in rows:
         cells = [escape(row.get(column)) for column in columns]
-        # Python 3.11 leaves a bare carriage return unquoted, which splits the row.
-        (quoted if any(isinstance(cell, str) and "\r" in cell for cell in cells) else plain).writerow(cells)
+        # Unquoted, a carriage return splits the row (Python 3.11), and the reader skips a leading space.
+        fragile = any(isinstance(cell, str) and ("\r" in cell or cell[:1] == " ") for cell in cells)
+        (quoted if fragile else plain).writerow(cells)
 
 
 def column_name(cell: str) -> str:

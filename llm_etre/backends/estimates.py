@@ -1,8 +1,8 @@
 """What a run would ask, counted with no call."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
+from llm_etre.backends.money import Estimate
 from llm_etre.backends.protocol import Backend, Message, Reply, Request, sample_groups
 from llm_etre.backends.store import Store
 from llm_etre.backends.stored import Asker
@@ -13,20 +13,6 @@ TOKENS_A_MESSAGE = 4
 
 def estimate_tokens(messages: Sequence[Message]) -> int:
     return sum(len(text.encode()) // BYTES_A_TOKEN + TOKENS_A_MESSAGE for _, text in messages)
-
-
-@dataclass(frozen=True)
-class Estimate:
-    requests: int = 0  # samples that share a prompt are one request
-    prompt_tokens: int = 0
-    max_completion_tokens: int = 0
-
-    def __add__(self, other: "Estimate") -> "Estimate":
-        return Estimate(
-            self.requests + other.requests,
-            self.prompt_tokens + other.prompt_tokens,
-            self.max_completion_tokens + other.max_completion_tokens,
-        )
 
 
 class DryAsker(Asker):
@@ -43,6 +29,9 @@ class DryAsker(Asker):
             self._counted.update(missing)
         for group in sample_groups(new):
             request = new[group[0]]
-            self.estimate += Estimate(1, estimate_tokens(request.messages), request.max_tokens * len(group))
+            tokens = estimate_tokens(request.messages), request.max_tokens * len(group)
+            self.estimate += (
+                self.backend.tariff.estimate(*tokens) if self.backend.tariff else Estimate(1, *tokens)
+            )
         for key, request in missing.items():
             replies[key] = Reply(text=key.ljust(request.max_tokens * BYTES_A_TOKEN, "."))

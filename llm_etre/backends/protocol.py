@@ -1,9 +1,11 @@
 """What every model backend takes and gives."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from llm_etre.backends.money import Tariff
+from llm_etre.hashing import fingerprint
 from llm_etre.predictions import Status
 
 Message = tuple[str, str]  # role, content
@@ -19,6 +21,7 @@ class Request:
     temperature: float = 0.0
     seed: int | None = None
     sample: int = 0
+    logprobs: bool = False  # ask for the likeliest alternatives to each generated token
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,9 +29,12 @@ class Reply:
     status: Status = Status.OK
     text: str | None = None
     logprobs: Sequence[float] | None = None  # one a choice, normalised over the choices
+    tokens: Sequence[tuple[str, Mapping[str, float]]] = ()  # the first few, with each one's alternatives
     prompt_tokens: int = 0  # samples that share a prefill count it once
     completion_tokens: int = 0
     seconds: float = 0.0
+    cost: float | None = 0.0  # in dollars; None where the price is unknown
+    note: str = ""  # a setting that the server would not take
     problem: str = ""  # why the status is not ok
     lasting: bool = True  # False where asking again may go better: such a reply is never stored
 
@@ -42,23 +48,40 @@ class Backend(Protocol):
         """All that can change a reply, besides the request. Known without loading a model."""
 
     @property
+    def tariff(self) -> Tariff | None:
+        """None for a model in this process, which costs nothing."""
+
+    @property
     def can_score(self) -> bool: ...
 
     @property
     def thinks(self) -> bool:
         """Whether the model reasons before it answers, which scoring would skip."""
 
-    def complete(self, requests: Sequence[Request]) -> Iterator[Finished]:
+    def complete(self, requests: Sequence[Request]) -> Generator[Finished, None, None]:
         """Yield replies as they finish, a batch at a time."""
+
+    def submit(self, requests: Sequence[Request]) -> Generator[Finished, None, None]:
+        """Hand in work that takes hours, for `complete` to pick up. Yield only what finishes at once."""
 
     def release(self) -> None:
         """Free the model's memory. A later call loads it again."""
+
+
+def request_keys(backend: Backend, requests: Sequence[Request]) -> list[str]:
+    model = fingerprint(dict(backend.identity))
+    return [
+        fingerprint(
+            model, r.messages, r.choices, r.max_tokens, r.temperature, r.seed, r.sample, *[True] * r.logprobs
+        )
+        for r in requests
+    ]
 
 
 def sample_groups(requests: Sequence[Request]) -> list[list[int]]:
     """Indices of the requests that differ only in their sample, and so can share a prompt."""
     groups: dict[object, list[int]] = {}
     for index, request in enumerate(requests):
-        key = (request.messages, request.choices, request.max_tokens, request.temperature)
+        key = (request.messages, request.choices, request.max_tokens, request.temperature, request.logprobs)
         groups.setdefault(key, []).append(index)
     return list(groups.values())

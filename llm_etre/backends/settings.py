@@ -1,31 +1,73 @@
 """The settings of one model, the same on the command line, in Python and in an experiment file."""
 
-from typing import Literal
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, Self
 
-from pydantic import PositiveInt, field_validator
+from pydantic import JsonValue, PositiveFloat, PositiveInt, model_validator
 
+from llm_etre.backends.money import Budget, Price
 from llm_etre.settings import Settings
 
 DEFAULT_MODEL = "hf:flan-t5-base"
-KINDS = ("hf",)
+THINKING_TOKENS = 4096  # on top of a reply's limit, for a model that reasons first
+
+_KEYS_BY_KIND = {
+    "hf": {"revision", "device", "dtype", "batch_tokens"},
+    "openai": {"base_url", "concurrency", "timeout", "max_wait", "price", "batch", "extra", "omit"}
+    | {"token_field", "cache_breakpoint"},
+}
+# Request fields that change what is asked or what it can cost, and so have settings of their own.
+_RESERVED = {"model", "messages", "stream", "n", "temperature", "seed", "max_tokens", "max_completion_tokens"}
 
 
 class ModelSettings(Settings):
     model: str = DEFAULT_MODEL
     max_tokens: PositiveInt | None = None  # replaces the strategy's limit
+    reasoning: bool | None = None  # whether it thinks first; by default, as its template or replies show
+
     revision: str | None = None
     device: str = "auto"
     dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
     batch_tokens: PositiveInt | None = None
 
-    @field_validator("model")
-    @classmethod
-    def _has_kind(cls, model: str) -> str:
-        kind, _, name = model.partition(":")
-        if kind not in KINDS or not name:
-            raise ValueError(f"unknown model {model!r}; write hf:ID, hf:PRESET or hf:PATH")
-        return model
+    base_url: str | None = None
+    concurrency: PositiveInt = 16
+    timeout: PositiveFloat = 300  # for a whole reply
+    max_wait: PositiveFloat | None = None  # between attempts, unless the server asks for more
+    price: Price | None = None
+    batch: bool = False
+    extra: dict[str, JsonValue] = {}  # noqa: RUF012 - pydantic copies it
+    omit: tuple[Literal["n", "temperature", "seed", "logprobs"], ...] = ()
+    token_field: Literal["max_tokens", "max_completion_tokens"] | None = None
+    cache_breakpoint: bool | None = None
+
+    @model_validator(mode="after")
+    def _suits_its_kind(self) -> Self:
+        if self.kind not in _KEYS_BY_KIND or not self.name:
+            raise ValueError(f"unknown model {self.model!r}; write openai:NAME, hf:ID, hf:PRESET or hf:PATH")
+        for kind, keys in _KEYS_BY_KIND.items():
+            if kind != self.kind and (foreign := keys & self.model_fields_set):
+                raise ValueError(f"{min(foreign)} is a setting of {kind}: models, and not of {self.model}")
+        if reserved := _RESERVED & self.extra.keys():
+            raise ValueError(f"extra cannot set {min(reserved)}; use the setting for it")
+        return self
+
+    @property
+    def kind(self) -> str:
+        return self.model.partition(":")[0]
 
     @property
     def name(self) -> str:
         return self.model.partition(":")[2]
+
+
+@dataclass(frozen=True)
+class Access:
+    """What the user grants a model. None of it can come from an experiment file."""
+
+    budget: Budget = field(default_factory=Budget)
+    store: Path | None = None  # the store's folder, where batches are tracked
+    api_key: str | None = field(default=None, repr=False)
+    allowed_hosts: Sequence[str] | None = None  # None where the user wrote the URL themselves

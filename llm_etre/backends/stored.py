@@ -1,21 +1,16 @@
 """Asking a backend through the store, so that nothing is asked twice."""
 
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing
 
-from llm_etre.backends.protocol import Backend, Reply, Request
-from llm_etre.backends.store import Store
+from llm_etre.backends.protocol import Backend, Finished, Reply, Request, request_keys
+from llm_etre.backends.store import Claim, Store
 from llm_etre.errors import RunStopped
-from llm_etre.hashing import fingerprint
 from llm_etre.predictions import Status
-from llm_etre.progress import progress
+from llm_etre.progress import progress, say
 
-
-def request_keys(backend: Backend, requests: Sequence[Request]) -> list[str]:
-    model = fingerprint(dict(backend.identity))
-    return [
-        fingerprint(model, r.messages, r.choices, r.max_tokens, r.temperature, r.seed, r.sample)
-        for r in requests
-    ]
+POLL_SECONDS = 0.25
 
 
 class Asker:
@@ -32,7 +27,9 @@ class Asker:
         try:
             if self.store:
                 replies = self.store.get(keys)
-            missing = {key: request for key, request in zip(keys, requests, strict=True) if key not in replies}
+            missing = {
+                key: request for key, request in zip(keys, requests, strict=True) if key not in replies
+            }
             if missing and not self.stopped:
                 self._complete(missing, replies)
         except RunStopped as stop:
@@ -41,12 +38,52 @@ class Asker:
         return [replies.get(key, unasked) for key in keys]
 
     def _complete(self, missing: dict[str, Request], replies: dict[str, Reply]) -> None:
-        keys = list(missing)
-        with progress(self.title, len(keys)) as advance:
-            for finished in self.backend.complete(list(missing.values())):
+        with progress(self.title, len(missing)) as advance:
+            if self.store is None:
+                self._send(missing, replies, advance, None)
+                return
+            waited = False
+            while keys := [key for key in missing if key not in replies]:
+                with self.store.claim(str(self.backend.identity["model"]), keys) as claim:
+                    replies.update(claim.found)
+                    advance(len(claim.found))
+                    if claim.keys:
+                        self._send({key: missing[key] for key in claim.keys}, replies, advance, claim)
+                if not claim.keys and len(claim.found) < len(keys):
+                    if self.title and not waited:
+                        say(f"{self.title}: waiting for replies that another process is asking for")
+                    waited = True
+                    time.sleep(POLL_SECONDS)
+
+    def _send(
+        self,
+        requests: dict[str, Request],
+        replies: dict[str, Reply],
+        advance: Callable[[int], None],
+        claim: Claim | None,
+    ) -> None:
+        keys = list(requests)
+        # Closing the stream is what stops new requests when a write fails.
+        with closing(self._stream(list(requests.values()))) as stream:
+            for finished in stream:
                 batch = [(keys[index], reply) for index, reply in finished]
                 replies.update(batch)
-                if self.store:
-                    lasting = [(key, reply) for key, reply in batch if reply.lasting]
-                    self.store.put(str(self.backend.identity["model"]), lasting)
+                if claim:
+                    claim.put(batch)
                 advance(len(batch))
+
+    def _stream(self, requests: Sequence[Request]) -> Generator[Finished, None, None]:
+        return self.backend.complete(requests)
+
+
+class Submitter(Asker):
+    """Hands in first turns and does not wait, so that a grid's batches all queue at once."""
+
+    def _complete(self, missing: dict[str, Request], replies: dict[str, Reply]) -> None:
+        assert self.store
+        with self.store.claim(str(self.backend.identity["model"]), list(missing)) as claim:
+            if claim.keys:
+                self._send({key: missing[key] for key in claim.keys}, replies, lambda _: None, claim)
+
+    def _stream(self, requests: Sequence[Request]) -> Generator[Finished, None, None]:
+        return self.backend.submit(requests)

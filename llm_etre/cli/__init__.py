@@ -6,8 +6,8 @@ import sys
 import typer
 
 from llm_etre.cli import data, demo, predict, prompts, run, score, store
-from llm_etre.cli.output import printable
 from llm_etre.errors import InputError, RunStopped
+from llm_etre.progress import say
 
 app = typer.Typer(
     help="Tell in which order the events in a text happened.",
@@ -29,5 +29,5 @@ def main(args: list[str] | None = None) -> None:
     try:
         app(args, prog_name="llm-etre")
     except (InputError, RunStopped, OSError) as error:
-        print(f"error: {printable(str(error))}", file=sys.stderr)
+        say(f"error: {error}")
         sys.exit(2 if isinstance(error, InputError) else 1)

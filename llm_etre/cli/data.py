@@ -18,7 +18,9 @@ def fetch(
     """Download the benchmarks into LLM_ETRE_DATA. Their texts are for research only."""
     from llm_etre.corpora import fetch as fetching
 
-    folder, count = fetching.fetch([name.partition(":")[0] for name in names or ()], mirror or fetching.GITHUB)
+    folder, count = fetching.fetch(
+        [name.partition(":")[0] for name in names or ()], mirror or fetching.GITHUB
+    )
     print(f"{count} files checked in {folder}")
 
 

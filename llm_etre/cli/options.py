@@ -5,11 +5,20 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-Input = Annotated[str, Argument(metavar="INPUT", help="tbdense:test, a file, or a sentence with <e1> and <e2>.")]
-Scheme = Annotated[str | None, Option(help="tbdense, matres, allen or a .toml file. Default: the input's own.")]
+Input = Annotated[
+    str, Argument(metavar="INPUT", help="tbdense:test, a file, or a sentence with <e1> and <e2>.")
+]
+Scheme = Annotated[
+    str | None, Option(help="tbdense, matres, allen or a .toml file. Default: the input's own.")
+]
 Limit = Annotated[int | None, Option(min=1, metavar="N", help="Only the first N pairs.")]
 Prompts = Annotated[Path | None, Option(metavar="DIR", help="A folder of your own strategies.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Count what would still be asked, and ask nothing.")]
 NoStore = Annotated[bool, Option("--no-store", help="Neither read nor keep replies.")]
-OutputFile = Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="Default: standard output.")]
+MaxCost = Annotated[float | None, Option(min=0, metavar="DOLLARS", help="Stop before spending more.")]
+Yes = Annotated[bool, Option("--yes", "-y", help="Start a paid run without asking.")]
+Batch = Annotated[bool, Option("--batch", help="Use the Batch API: half the price, within a day.")]
+OutputFile = Annotated[
+    Path | None, Option("--output", "-o", metavar="FILE", help="Default: standard output.")
+]
 OutputFolder = Annotated[Path | None, Option("--output", "-o", metavar="DIR", help="The run's folder.")]

@@ -6,8 +6,9 @@ from typing import Annotated
 from typer import Argument, Typer
 
 from llm_etre.cli import options
-from llm_etre.cli.output import print_table, printable
+from llm_etre.cli.output import print_table
 from llm_etre.errors import InputError
+from llm_etre.progress import printable
 
 app = Typer(help="List, show and copy prompt strategies.", no_args_is_help=True)
 

@@ -16,14 +16,30 @@ def run(
     only: Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="Run only these cells.")] = None,
     dry_run: options.DryRun = False,
     no_store: options.NoStore = False,
+    max_cost: options.MaxCost = None,
+    yes: options.Yes = False,
+    batch: options.Batch = False,
+    allow_host: Annotated[
+        list[str] | None, Option(metavar="HOST", help="Let the file send text there.")
+    ] = None,
 ) -> None:
     """Run an experiment's grid, and write summary.csv. Run it again to resume."""
-    from llm_etre.cli.estimates import print_estimates
+    from llm_etre.cli.estimates import ask, print_estimates
     from llm_etre.experiments.runner import Runner
     from llm_etre.experiments.summary import METRICS
     from llm_etre.progress import say
 
-    runner = Runner(experiment, output, limit=limit, only=only or (), store=not no_store)
+    runner = Runner(
+        experiment,
+        output,
+        limit=limit,
+        only=only or (),
+        store=not no_store,
+        max_cost=max_cost,
+        confirm=yes or ask,
+        allow_hosts=allow_host or (),
+        batch=batch,
+    )
     if dry_run:
         print_estimates(runner.estimate())
         return

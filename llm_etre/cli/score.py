@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from llm_etre.cli.output import print_table, printable
+from llm_etre.cli.output import print_table
 
 
 def score(
@@ -30,5 +30,5 @@ def score(
     if result.n_unanswered:
         say(f"incomplete: {result.n_unanswered} pairs got no answer, and count as misses")
     if result.missing:
-        examples = printable("; ".join(result.missing[:3]))
-        say(f"incomplete: the file lacks {len(result.missing)} gold pairs, which are not scored, such as {examples}")
+        examples = "; ".join(result.missing[:3])
+        say(f"incomplete: {len(result.missing)} gold pairs are missing and not scored, such as {examples}")

@@ -23,7 +23,9 @@ def stats() -> None:
 
 @app.command()
 def clear(
-    model: Annotated[str | None, Option("--model", "-m", help="As `store stats` names it. Default: all.")] = None,
+    model: Annotated[
+        str | None, Option("--model", "-m", help="As `store stats` names it. Default: all.")
+    ] = None,
     yes: Annotated[bool, Option("--yes", "-y", help="Do not ask.")] = False,
 ) -> None:
     """Delete stored replies for good."""

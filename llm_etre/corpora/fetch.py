@@ -28,7 +28,10 @@ def fetch(names: Sequence[str] = (), mirror: str = GITHUB) -> tuple[Path, int]:
         file, checksum = line.split()
         folder, _, name = file.rpartition("/")
         if folder in folders:
-            checksums[file], urls[file] = checksum, f"{mirror.rstrip('/')}/{sources['folders'][folder]}/{name}"
+            checksums[file], urls[file] = (
+                checksum,
+                f"{mirror.rstrip('/')}/{sources['folders'][folder]}/{name}",
+            )
 
     pooch.get_logger().setLevel("WARNING")
     files = pooch.create(data_folder(), base_url="", registry=checksums, urls=urls, retry_if_failed=2)

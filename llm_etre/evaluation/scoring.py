@@ -32,7 +32,9 @@ def score_file(path: Path, gold: Corpus | None = None) -> FileScores:
     else:
         named = {row.get("scheme") or gold.scheme.name for _, row in rows} - {gold.scheme.name}
         if named:
-            raise InputError(f"{path} is in the scheme {named.pop()}, but {gold.name} is in {gold.scheme.name}")
+            raise InputError(
+                f"{path} is in the scheme {named.pop()}, but {gold.name} is in {gold.scheme.name}"
+            )
         expected, predicted, missing = _match(path, rows, gold)
     scores = score(expected, predicted)
     if not scores.n_pairs:
@@ -44,7 +46,9 @@ def _own_scheme(rows: Rows) -> Scheme | None:
     """None for a scheme of the user's own, whose labels we wrote ourselves."""
     if rows and (name := rows[0][1].get("scheme")):
         return load_scheme(name) if name in SCHEMES else None
-    return infer_scheme({row[key] for _, row in rows for key in ("gold", "label") if row.get(key, "").strip()})
+    return infer_scheme(
+        {row[key] for _, row in rows for key in ("gold", "label") if row.get(key, "").strip()}
+    )
 
 
 def _labels(path: Path, rows: Rows, column: str, scheme: Scheme | None) -> list[str | None]:
@@ -68,7 +72,11 @@ def _match(path: Path, rows: Rows, gold: Corpus) -> tuple[list[str | None], list
         document = row.get("doc_id", row.get("id"))
         if document is None:
             raise InputError(f"{path}: --gold needs a 'doc_id' column to match the rows by")
-        document, first, second = document.strip(), row.get("event1_id", "e1").strip(), row.get("event2_id", "e2").strip()
+        document, first, second = (
+            document.strip(),
+            row.get("event1_id", "e1").strip(),
+            row.get("event2_id", "e2").strip(),
+        )
         if waiting.get((document, first, second)):
             expected.append(waiting[document, first, second].popleft())
         elif waiting.get((document, second, first)) and (label is None or label in gold.scheme.mirrors):
@@ -76,6 +84,8 @@ def _match(path: Path, rows: Rows, gold: Corpus) -> tuple[list[str | None], list
             label = gold.scheme.mirrors[label] if label else None
         else:
             problem = "stands more often than" if (document, first, second) in waiting else "is not"
-            raise InputError(f"{path}, line {line}: the pair {document} {first} {second} {problem} in {gold.name}")
+            raise InputError(
+                f"{path}, line {line}: the pair {document} {first} {second} {problem} in {gold.name}"
+            )
         predicted.append(label)
     return expected, predicted, [" ".join(key) for key, labels in waiting.items() for _ in labels]

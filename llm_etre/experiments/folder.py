@@ -35,7 +35,10 @@ class RunFolder:
     def record(self, cell: str, predictor: Predictor, outcome: Outcome) -> None:
         with replacing(self.path / "details" / ".gitignore") as ignore:
             ignore.write("# These files quote passages.\n*\n")
-        with replacing(self.predictions(cell)) as table, replacing(self.path / "details" / f"{cell}.jsonl") as details:
+        with (
+            replacing(self.predictions(cell)) as table,
+            replacing(self.path / "details" / f"{cell}.jsonl") as details,
+        ):
 
             def rows() -> Iterator[tuple[Prediction, str | None]]:
                 for row in outcome.follow(predictor):
@@ -58,7 +61,9 @@ class RunFolder:
             manifest: dict[str, Any] = json.loads(read_text(self._manifest_path))
             written_by, newer = manifest["llm_etre"], manifest["format"] > FORMAT_VERSION
         except (ValueError, KeyError, TypeError):
-            raise InputError(f"{self._manifest_path} is not a run's manifest; choose another folder") from None
+            raise InputError(
+                f"{self._manifest_path} is not a run's manifest; choose another folder"
+            ) from None
         if newer:
             raise InputError(f"{self.path} was written by llm-etre {written_by}; upgrade to open it")
         return manifest

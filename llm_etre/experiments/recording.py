@@ -20,6 +20,7 @@ class Outcome:
     statuses: Counter[Status] = field(default_factory=Counter)
     usage: Usage = field(default_factory=Usage)
     problem: str = ""  # why the first unanswered pair is unanswered
+    note: str = ""
     stopped: RunStopped | None = None
 
     def follow(self, predictor: Predictor) -> Iterator[tuple[Prediction, str | None]]:
@@ -29,6 +30,7 @@ class Outcome:
                 self.labels.append(prediction.label)
                 self.statuses[prediction.status] += 1
                 self.usage += prediction.usage
+                self.note = self.note or prediction.note
                 if prediction.status in UNANSWERED and not self.problem:
                     self.problem = prediction.reason
                 yield prediction, self.corpus.labels[index]
@@ -50,7 +52,8 @@ class Outcome:
     def warning(self) -> str:
         if not self.unanswered:
             return ""
-        return f"incomplete: {self.unanswered} of {len(self.labels)} pairs got no answer: {self.stopped or self.problem}"
+        cause = self.stopped or self.problem
+        return f"incomplete: {self.unanswered} of {len(self.labels)} pairs got no answer: {cause}"
 
 
 def detail_line(prediction: Prediction, gold: str | None) -> str:

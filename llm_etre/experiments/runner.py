@@ -1,14 +1,15 @@
 """Run an experiment file. Resuming is running it again: finished replies come from the store."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from llm_etre.backends import Backend, open_backend
-from llm_etre.backends.estimates import Estimate
+from llm_etre.backends import Access, Backend, open_backend
+from llm_etre.backends.money import Budget, Estimate
+from llm_etre.backends.store import open_store
 from llm_etre.corpora import load_corpus
 from llm_etre.documents import Corpus
 from llm_etre.errors import InputError
@@ -38,16 +39,9 @@ class Run:
         return pandas.DataFrame(self.rows, columns=[str(column) for column in COLUMNS])
 
 
-def run_experiment(
-    path: str | Path,
-    output: str | Path | None = None,
-    *,
-    limit: int | None = None,
-    only: str | Sequence[str] = (),
-    store: bool | str | Path = True,
-) -> Run:
-    """Run an experiment's cells, or `only` some, and write the run's folder."""
-    return Runner(path, output, limit=limit, only=only, store=store).run()
+def run_experiment(path: str | Path, output: str | Path | None = None, **options: Any) -> Run:
+    """Run an experiment's cells and write the run's folder. `options` are those of Runner."""
+    return Runner(path, output, **options).run()
 
 
 class Runner:
@@ -61,12 +55,19 @@ class Runner:
         limit: int | None = None,
         only: str | Sequence[str] = (),
         store: bool | str | Path = True,
+        max_cost: float | None = None,
+        confirm: bool | Callable[[str], bool] = False,
+        allow_hosts: Sequence[str] = (),
+        batch: bool = False,
     ) -> None:
         if limit is not None and limit < 1:
             raise InputError(f"the limit must be at least 1, not {limit}")
         self.experiment = experiment = load_experiment(path)
         self.limit = limit or experiment.file.limit
-        self._store = store
+        self._store, self._batch = open_store(store), batch
+        self._access = Access(
+            Budget(max_cost, confirm), self._store and self._store.folder, None, allow_hosts
+        )
         self._corpora = cache(self._load_corpus)
         self._backends: dict[str, Backend] = {}
         self.cells = select(experiment.cells, [only] if isinstance(only, str) else only)
@@ -88,6 +89,7 @@ class Runner:
     def run(self) -> Run:
         entries = {cell.name: entry for cell in self.experiment.cells if (entry := self._current(cell))}
         complete = True
+        self._prepare_paid_cells()
         for cell, following in zip(self.cells, [*self.cells[1:], None], strict=True):
             predictor, outcome = self._predictors[cell.name], Outcome(self._corpus(cell))
             self.folder.record(cell.name, predictor, outcome)
@@ -104,6 +106,18 @@ class Runner:
                 predictor.backend.release()
         return Run(self.folder.path, rows, complete)
 
+    def _prepare_paid_cells(self) -> None:
+        """Ask once for the whole grid, then queue all its batches, so that they wait side by side."""
+        work = [(self._predictors[cell.name], self._corpus(cell).pairs) for cell in self.cells]
+        counted: set[str] = set()
+        unapproved = [(p, pairs) for p, pairs in work if p.backend.tariff and p.backend.tariff.needs_approval]
+        if unapproved:
+            self._access.budget.approve(
+                [p.estimate(pairs, counted) for p, pairs in unapproved], for_good=True
+            )
+        for predictor, pairs in work:
+            predictor.submit(pairs)
+
     def _load_corpus(self, source: str, scheme: str | None) -> Corpus:
         scheme_file = self.experiment.resolve(scheme) if scheme and scheme.endswith(".toml") else None
         return load_corpus(source, scheme_file or scheme, self.experiment.path.parent).head(self.limit)
@@ -114,12 +128,15 @@ class Runner:
     def _predictor(self, cell: Cell) -> PromptPredictor:
         scheme, prompts = self._corpus(cell).scheme, self.experiment.file.prompts
         if cell.settings.model not in self._backends:
-            self._backends[cell.settings.model] = open_backend(cell.model, self.experiment.path.parent)
+            model = cell.model.model_copy(update={"batch": True}) if self._batch else cell.model
+            self._backends[cell.settings.model] = open_backend(
+                model, self._access, self.experiment.path.parent
+            )
         return PromptPredictor(
             self._backends[cell.settings.model],
             scheme=scheme,
             prompts=self.experiment.resolve(prompts) if prompts else None,
-            store=self._store,
+            store=self._store or False,
             progress=cell.name,
             max_tokens=cell.model.max_tokens,
             **cell.settings.model_dump(include=set(PromptSettings.model_fields)),
@@ -145,7 +162,9 @@ class Runner:
         cells = self.experiment.cells
         ordered = {cell.name: entries[cell.name] for cell in cells if cell.name in entries}
         rows = [ordered[c.name]["summary"] if c.name in ordered else pending_row(c) for c in cells]
-        for source, scheme in dict.fromkeys((c.settings.input, c.settings.scheme) for c in cells if c.name in ordered):
+        for source, scheme in dict.fromkeys(
+            (c.settings.input, c.settings.scheme) for c in cells if c.name in ordered
+        ):
             with suppress(InputError):  # an earlier cell's corpus may not be on this machine
                 rows += filter(None, [baseline_row(source, self._corpora(source, scheme))])
         self.folder.write(self.limit, ordered, rows)

@@ -12,8 +12,8 @@ Row = dict[str, object]
 METRICS = ("precision", "recall", "f1", "accuracy")
 COLUMNS = (
     *("model", "strategy", "pairs", *METRICS, "state", *Status),
-    *("tokens", "prompt_tokens", "completion_tokens", "seconds"),
-    *("input", "scheme", "method", "samples", "temperature", "seed", "cell"),
+    *("tokens", "prompt_tokens", "completion_tokens", "seconds", "cost"),
+    *("input", "scheme", "method", "samples", "temperature", "seed", "note", "cell"),
 )
 
 
@@ -36,6 +36,8 @@ def result_row(cell: Cell, description: Mapping[str, object], outcome: Outcome) 
         "prompt_tokens": usage.prompt_tokens,
         "completion_tokens": usage.completion_tokens,
         "seconds": round(usage.seconds, 1),
+        "cost": "unknown" if usage.cost is None else round(usage.cost, 6),
+        "note": outcome.note,
     }
 
 

@@ -21,13 +21,17 @@ def explain(prediction: Prediction, gold: str | None = None) -> str:
         if exchange.reply is not None:
             lines.append(f"reply:\n{indent(exchange.reply, '    ')}")
         if exchange.probabilities:
-            lines.append("scores: " + ", ".join(f"{name} {p:.3f}" for name, p in exchange.probabilities.items()))
+            lines.append(
+                "scores: " + ", ".join(f"{name} {p:.3f}" for name, p in exchange.probabilities.items())
+            )
         lines.append(f"answer: {exchange.answer or f'none ({exchange.status})'}")
     lines.append("-- result")
     if prediction.relations:
         lines.append("points: " + ", ".join(f"{point} {r}" for point, r in prediction.relations.items()))
     lines.append(f"rule: {prediction.reason}")
-    lines.append(f"label: {prediction.label or 'none'} ({prediction.status})" + (f"; gold: {gold}" if gold else ""))
+    lines.append(
+        f"label: {prediction.label or 'none'} ({prediction.status})" + (f"; gold: {gold}" if gold else "")
+    )
     return "\n".join(lines) + "\n"
 
 

@@ -2,7 +2,7 @@
 
 import math
 import random
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
@@ -11,11 +11,12 @@ from typing import Any, Literal
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 
 from llm_etre.algebra import Scheme, load_scheme
-from llm_etre.backends import Backend, ModelSettings, Reply, Request, open_backend
-from llm_etre.backends.estimates import DryAsker, Estimate
-from llm_etre.backends.settings import DEFAULT_MODEL
-from llm_etre.backends.store import Store
-from llm_etre.backends.stored import Asker
+from llm_etre.backends import Access, Backend, ModelSettings, Reply, Request, open_backend
+from llm_etre.backends.estimates import DryAsker
+from llm_etre.backends.money import Budget, Estimate
+from llm_etre.backends.settings import DEFAULT_MODEL, THINKING_TOKENS
+from llm_etre.backends.store import Store, open_store
+from llm_etre.backends.stored import Asker, Submitter
 from llm_etre.documents import Pair
 from llm_etre.errors import InputError, RunStopped
 from llm_etre.hashing import derive_seed
@@ -24,12 +25,13 @@ from llm_etre.prompting.parsing import EventParser, LabelParser, without_thought
 from llm_etre.prompting.questions import EVENTS, PointQuestion
 from llm_etre.prompting.rendering import Renderer
 from llm_etre.prompting.strategies import DEFAULT_STRATEGY, load_strategy
+from llm_etre.prompting.token_probabilities import choice_probabilities
 from llm_etre.prompting.verdicts import Answer, label_verdict, point_verdict, vote
 from llm_etre.settings import Settings, validate
 
 SAMPLING_TEMPERATURE = 0.7
-CLOSED_TOKENS, FREE_TEXT_TOKENS, THINKING_TOKENS = 64, 256, 4096
-REQUESTS_AT_ONCE = 50_000  # bounds memory
+CLOSED_TOKENS, FREE_TEXT_TOKENS = 64, 256
+REQUESTS_AT_ONCE = 20_000  # bounds memory
 
 
 class PromptSettings(Settings):
@@ -60,6 +62,7 @@ class PromptPredictor:
 
     `settings` are the keys of PromptSettings (samples, temperature, seed, method, context) and of
     ModelSettings. `store` is True for the user's reply store, a folder for another, or False for none.
+    A paid run above a dollar needs `max_cost`, which holds for the predictor's life, or `confirm`.
     """
 
     def __init__(
@@ -69,8 +72,11 @@ class PromptPredictor:
         *,
         scheme: str | Path | Scheme = "tbdense",
         prompts: str | Path | None = None,
-        store: bool | str | Path = True,
+        store: bool | str | Path | Store = True,
         progress: bool | str = True,
+        api_key: str | None = None,
+        max_cost: float | None = None,
+        confirm: bool | Callable[[str], bool] = False,
         **settings: Any,
     ) -> None:
         own = {key: settings.pop(key) for key in PromptSettings.model_fields if key in settings}
@@ -86,11 +92,16 @@ class PromptPredictor:
         self.renderer = Renderer(self.strategy, self.scheme, self.seed, prompts)
         self._labels = LabelParser(self.scheme, self.renderer.words)
 
-        model_settings = validate(ModelSettings, settings | ({"model": model} if isinstance(model, str) else {}))
-        self.backend = open_backend(model_settings) if isinstance(model, str) else model
+        model_settings = validate(
+            ModelSettings, settings | ({"model": model} if isinstance(model, str) else {})
+        )
+        self.store = open_store(store)
+        if isinstance(model, str):
+            access = Access(Budget(max_cost, confirm), self.store and self.store.folder, api_key)
+            model = open_backend(model_settings, access)
+        self.backend = model
         self._max_tokens = model_settings.max_tokens
         self.method = self._choose_method(asked.method)
-        self.store = Store(None if store is True else store) if store else None
         self._title = progress if isinstance(progress, str) else strategy if progress else None
 
     def predict(self, pairs: Iterable[Pair]) -> list[Prediction]:
@@ -105,12 +116,26 @@ class PromptPredictor:
 
     def stream(self, pairs: Iterable[Pair]) -> Iterator[Prediction]:
         """Like `predict`, in bounded memory. A stopped run still yields every pair before it raises."""
+        if tariff := self.backend.tariff:
+            pairs = list(pairs)
+            if tariff.needs_approval:
+                tariff.budget.approve([self.estimate(pairs)])
+            self.submit(pairs)
         asker = Asker(self.backend, self.store, self._title)
         for chunk in self._chunks(pairs):
             for conversations in self._converse(asker, chunk):
                 yield self._conclude(conversations)
         if asker.stopped:
             raise asker.stopped
+
+    def submit(self, pairs: Iterable[Pair]) -> None:
+        """With the Batch API, hand in the first turns and do not wait."""
+        if self.backend.tariff and self.backend.tariff.is_batch:
+            submitter = Submitter(self.backend, self.store)
+            for chunk in self._chunks(pairs):
+                self._converse(submitter, chunk)
+            if submitter.stopped and not self.backend.tariff.budget.reserved:
+                raise submitter.stopped
 
     def estimate(self, pairs: Iterable[Pair], counted: set[str] | None = None) -> Estimate:
         """What `predict` would still ask, with no call. Runs that share `counted` count a request once."""
@@ -154,7 +179,11 @@ class PromptPredictor:
     def _converse(self, asker: Asker, pairs: Sequence[Pair]) -> list[list[_Conversation]]:
         """Hold every conversation to its end, a turn at a time, so that each turn is one large call."""
         by_pair = [
-            [_Conversation(pair, variables, q, sample) for sample in range(self.samples) for q in self.renderer.questions]
+            [
+                _Conversation(pair, variables, q, sample)
+                for sample in range(self.samples)
+                for q in self.renderer.questions
+            ]
             for pair in pairs
             for variables in [self.renderer.variables(pair)]
         ]
@@ -177,7 +206,8 @@ class PromptPredictor:
             return Request(rendered[key], tuple(self._choices(conversation).values()))
         limit = self._token_limit(self.strategy.free_text or not is_last)
         if not self.temperature:
-            return Request(rendered[key], max_tokens=limit)
+            is_closed = is_last and not self.strategy.free_text
+            return Request(rendered[key], max_tokens=limit, logprobs=is_closed and not self.backend.can_score)
         seed = self._seed(conversation, len(replies))
         return Request(rendered[key], (), limit, self.temperature, seed, conversation.sample)
 
@@ -204,7 +234,9 @@ class PromptPredictor:
         question, pair = conversation.question, conversation.pair
         parser = EventParser(question) if question else self._labels
         if found := parser.parse(reply.text or "", pair.first.text, pair.second.text):
-            return Answer(found)
+            return Answer(
+                found, probabilities=choice_probabilities(reply.tokens, self._choices(conversation), found)
+            )
         return Answer(None, Status.UNPARSED, problem="the reply decides nothing")
 
     def _conclude(self, conversations: Sequence[_Conversation]) -> Prediction:
@@ -221,9 +253,23 @@ class PromptPredictor:
 
         # Samples that were drawn from one scoring pass paid for it once.
         replies = {request: reply for c in conversations for request, reply in c.turns}.values()
-        usage = sum((Usage(1, r.prompt_tokens, r.completion_tokens, r.seconds) for r in replies), Usage())
+        usage = sum(
+            (
+                Usage(int(r.prompt_tokens > 0), r.prompt_tokens, r.completion_tokens, r.seconds, r.cost)
+                for r in replies
+            ),
+            Usage(),
+        )
         exchanges = tuple(
-            Exchange(str(c.question or "label"), c.sample, request.messages, reply.text, a.value, a.probabilities, a.status)
+            Exchange(
+                str(c.question or "label"),
+                c.sample,
+                request.messages,
+                reply.text,
+                a.value,
+                a.probabilities,
+                a.status,
+            )
             for c, a in zip(conversations, answers, strict=True)
             for request, reply in c.turns[-1:]
         )
@@ -237,6 +283,7 @@ class PromptPredictor:
             verdict.relations,
             verdict.points,
             verdict.reason,
+            next((reply.note for reply in replies if reply.note), ""),
             usage,
             exchanges,
         )

@@ -3,7 +3,7 @@
 import gc
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -24,6 +24,7 @@ THINKING = ("<think>", "enable_thinking", "<|channel|>", "[THINK]")
 
 class LocalBackend:
     can_score = True
+    tariff = None
 
     def __init__(self, settings: ModelSettings, base: Path = Path()) -> None:
         self.settings = settings
@@ -40,6 +41,8 @@ class LocalBackend:
 
     @cached_property
     def thinks(self) -> bool:
+        if self.settings.reasoning is not None:
+            return self.settings.reasoning
         template = self.source.chat_template()
         return any(sign in template for sign in THINKING)
 
@@ -50,11 +53,14 @@ class LocalBackend:
 
         return LanguageModel(self.source, device, self.dtype, self.settings.batch_tokens)
 
+    def submit(self, requests: Sequence[Request]) -> Generator[Finished, None, None]:
+        yield from ()  # nothing here waits in a queue
+
     def release(self) -> None:
         if vars(self).pop("model", None):
             gc.collect()  # a network's hooks form cycles
 
-    def complete(self, requests: Sequence[Request]) -> Iterator[Finished]:
+    def complete(self, requests: Sequence[Request]) -> Generator[Finished, None, None]:
         from llm_etre.backends.local.batching import Job, generation_batches, scoring_batches
         from llm_etre.backends.local.generation import generate
         from llm_etre.backends.local.scoring import score

@@ -39,7 +39,9 @@ class Job:
 def scoring_batches(model: LanguageModel, jobs: list[Job]) -> Iterator[list[Job]]:
     if not model.takes_tree:
         # Without a cache, a causal model runs the prompt once for each choice.
-        rows = [(job, len(job.choices) if model.is_causal else 1, len(job.prompt)) for job in _sorted(model, jobs)]
+        rows = [
+            (job, len(job.choices) if model.is_causal else 1, len(job.prompt)) for job in _sorted(model, jobs)
+        ]
         yield from _padded_batches(rows, model.pass_tokens * (1 if model.caches_prompt else PASSES_A_DECODER))
         return
     budget = min(model.tree_tokens * PASSES_A_TREE, model.cache_tokens)
@@ -75,7 +77,9 @@ def cached_length(model: LanguageModel, prompt: Tokens) -> int:
 
 def _sorted(model: LanguageModel, jobs: list[Job]) -> list[Job]:
     """Shared prefixes side by side for a tree. Otherwise the longest first, to pad least and fail early."""
-    return sorted(jobs, key=lambda job: (0 if model.takes_tree else -len(job.prompt), job.prompt, job.choices))
+    return sorted(
+        jobs, key=lambda job: (0 if model.takes_tree else -len(job.prompt), job.prompt, job.choices)
+    )
 
 
 def _padded_batches(jobs: list[tuple[Job, int, int]], budget: int) -> Iterator[list[Job]]:

@@ -58,7 +58,9 @@ def _decode(model: LanguageModel, batch: list[_Sample]) -> Iterator[list[_Sample
     rows = {key: row for row, key in enumerate(prompts)}
     decoding = Decoding(model, list(prompts.values()), [rows[id(sample.job)] for sample in batch])
     if batch[0].tokens:
-        for written in model.tensor([sample.tokens for sample in batch]).split(max(1, MAX_ROWS // len(batch)), 1):
+        for written in model.tensor([sample.tokens for sample in batch]).split(
+            max(1, MAX_ROWS // len(batch)), 1
+        ):
             decoding.advance(written)
     length = cached_length(model, max(prompts.values(), key=len)) + len(batch[0].tokens)
     while True:

@@ -10,7 +10,17 @@ from transformers.masking_utils import eager_mask
 
 # Only layers that their parents call, and never read the weights of.
 _PROJECTIONS = {
-    *("q_proj", "k_proj", "v_proj", "o_proj", "qkv_proj", "gate_proj", "up_proj", "down_proj", "gate_up_proj"),
+    *(
+        "q_proj",
+        "k_proj",
+        "v_proj",
+        "o_proj",
+        "qkv_proj",
+        "gate_proj",
+        "up_proj",
+        "down_proj",
+        "gate_up_proj",
+    ),
     *("q", "k", "v", "o", "wi", "wi_0", "wi_1", "wo", "fc1", "fc2"),
 }
 EXACT_TOP = 16

@@ -42,12 +42,16 @@ class LanguageModel:
             and self.network.is_backend_compatible()
             and {"position_ids", "logits_to_keep", self.cache_name} <= self.parameters.keys()
             and all(type(layer) is DynamicLayer for layer in DynamicCache(config=config).layers)
-            # Some rotary schemes rescale with the longest position in a pass, which ties its prompts together.
+            # LongRoPE rescales with the longest position in a pass, which ties its prompts together.
             and "longrope" not in str(getattr(config, "rope_parameters", ""))
         )
 
         generation = self.network.generation_config
-        ends = generation.eos_token_id if isinstance(generation.eos_token_id, list) else [generation.eos_token_id]
+        ends = (
+            generation.eos_token_id
+            if isinstance(generation.eos_token_id, list)
+            else [generation.eos_token_id]
+        )
         self.end_tokens = {*ends, tokenizer.eos_token_id} - {None}
         start = (generation.decoder_start_token_id, generation.forced_bos_token_id)
         self.decoder_start = [token for token in start if token is not None]
@@ -94,8 +98,16 @@ def load_network(source: Source, dtype: torch.dtype, device: torch.device) -> tu
     options: dict[str, Any] = source.load_options()
     try:
         config = transformers.AutoConfig.from_pretrained(source.location, **options)
-        kind = transformers.AutoModelForSeq2SeqLM if config.is_encoder_decoder else transformers.AutoModelForCausalLM
-        if not config.is_encoder_decoder and not getattr(config, "is_decoder", True) and hasattr(config, "type_vocab_size"):
+        kind = (
+            transformers.AutoModelForSeq2SeqLM
+            if config.is_encoder_decoder
+            else transformers.AutoModelForCausalLM
+        )
+        if (
+            not config.is_encoder_decoder
+            and not getattr(config, "is_decoder", True)
+            and hasattr(config, "type_vocab_size")
+        ):
             raise ValueError("it is a text encoder, and cannot answer prompts")
         tokenizer = transformers.AutoTokenizer.from_pretrained(source.location, **options)
         network, report = kind.from_pretrained(

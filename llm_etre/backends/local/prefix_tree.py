@@ -53,7 +53,9 @@ class PrefixTree:
             queries, keys = order[start:stop, None], torch.cat([ancestors, order[start:stop]])
             visible = (keys <= queries) & (queries < ends[keys])
             # Additive, because a boolean mask is silently wrong under eager attention.
-            mask = torch.zeros_like(visible, dtype=model.dtype).masked_fill_(~visible, torch.finfo(model.dtype).min)
+            mask = torch.zeros_like(visible, dtype=model.dtype).masked_fill_(
+                ~visible, torch.finfo(model.dtype).min
+            )
             here = sorted({node for node in nodes if start <= node < stop})
             cache = DynamicCache()
             self.fill(cache, ancestors[None])

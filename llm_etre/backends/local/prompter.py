@@ -45,7 +45,9 @@ class Prompter:
         return prompts
 
     def _encode_choices(self, choices: tuple[str, ...]) -> tuple[Tokens, ...]:
-        encoded = [array("i", self.tokenizer.encode(self._lead + c, add_special_tokens=False)) for c in choices]
+        encoded = [
+            array("i", self.tokenizer.encode(self._lead + c, add_special_tokens=False)) for c in choices
+        ]
         if len({tokens.tobytes() for tokens in encoded}) < len(encoded):
             raise InputError(f"this model's tokenizer cannot tell the choices {', '.join(choices)} apart")
         # "before" would always outscore "before or during", unless it has to end there.

@@ -83,7 +83,9 @@ def _padded_logits(
     """Padding on the right cannot reach a causal model's answer, whatever its attention is like."""
     tokens, mask = pad(model, [jobs[row.job].prompt + row.fed for row in rows])
     columns = [len(jobs[rows[row].job].prompt) - 1 + position for row, position in places]
-    logits = model.forward(input_ids=tokens, attention_mask=mask, logits_to_keep=mask.shape[1] - min(columns)).logits
+    logits = model.forward(
+        input_ids=tokens, attention_mask=mask, logits_to_keep=mask.shape[1] - min(columns)
+    ).logits
     yield places, logits[[row for row, _ in places], [column - mask.shape[1] for column in columns]]
 
 

@@ -34,7 +34,9 @@ class Source:
 
     def chat_template(self) -> str:
         """The text in which the chat template stands; empty if the model has none."""
-        config, template = (read_text(p) if (p := self.folder / name).is_file() else "" for name in _SETTINGS[1:])
+        config, template = (
+            read_text(p) if (p := self.folder / name).is_file() else "" for name in _SETTINGS[1:]
+        )
         return template or config.partition('"chat_template"')[2]
 
 

@@ -8,9 +8,20 @@ MAX_CHARACTERS = 20_000  # of a longer reply, only the end is read
 
 _THOUGHTS_END = re.compile(r"</think(?:ing)?>|\[/think\]|<\|channel\|>final<\|message\|>", re.IGNORECASE)
 _THOUGHTS_START = re.compile(r"<think(?:ing)?>|\[think\]|<\|channel\|>analysis", re.IGNORECASE)
-_ANSWER_KEYS = ("final_answer", "answer", "label", "temporal_relation", "relation", "event", "result", "choice")
+_ANSWER_KEYS = (
+    "final_answer",
+    "answer",
+    "label",
+    "temporal_relation",
+    "relation",
+    "event",
+    "result",
+    "choice",
+)
 _NAMED = re.compile(r"\b(?:event[ -]?#?|e)([12])\b|\bevent (one|two)\b")
-_ORDINAL = re.compile(r"\b(?:the )?(first|second) (?:event|one)\b(?! to\b| that\b| is\b:? E)|\bthe (former|latter)\b")
+_ORDINAL = re.compile(
+    r"\b(?:the )?(first|second) (?:event|one)\b(?! to\b| that\b| is\b:? E)|\bthe (former|latter)\b"
+)
 # Events are often words that replies also need for themselves.
 _REPLY_WORDS = re.compile(
     r"start\w*|beg[aiu]n\w*|end\w*|finish\w*|happen\w*|occur\w*|is|was|are|were|be|been|has|have|had|do|does|did"
@@ -43,13 +54,19 @@ def _name_events(text: str, first: str, second: str, reserved: Container[str]) -
         escaped = re.escape(word)
         # The prompt's own marker, unless it is markdown that closes again.
         text = re.sub(rf"{marker}{escaped}\b(?!\*)", name, text)
-        text = re.sub(rf"\b{name} ?[(,]? ?[\"']{escaped}[\"'] ?[),]?|\b{name} ?\({escaped}\)", f"{name} ", text)
+        text = re.sub(
+            rf"\b{name} ?[(,]? ?[\"']{escaped}[\"'] ?[),]?|\b{name} ?\({escaped}\)", f"{name} ", text
+        )
     if first == second:
         return text
     # The longer word goes first, in case it holds the other.
     for word, name in sorted([(first, "E1"), (second, "E2")], key=lambda item: -len(item[0])):
         escaped = re.escape(word)
-        text = re.sub(rf"[\"']{escaped}[.,]?[\"']" if word not in reserved else rf"event [\"']{escaped}[\"']", name, text)
+        text = re.sub(
+            rf"[\"']{escaped}[.,]?[\"']" if word not in reserved else rf"event [\"']{escaped}[\"']",
+            name,
+            text,
+        )
         alone = text.strip(" \n.*`") == word
         if word not in reserved and (alone or not _REPLY_WORDS.fullmatch(word)):
             text = re.sub(rf"(?<!\w){escaped}(?!\w)", name, text)

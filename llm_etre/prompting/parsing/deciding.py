@@ -25,11 +25,16 @@ _ANNOUNCEMENT = re.compile(
 _CONCLUSION = re.compile(r"\b(?:therefore|thus|hence|so|overall|in conclusion|in summary|consequently)\b")
 _REVISION = re.compile(r"\b(?:actually|wait|however|correction|on reflection|in fact)\b")
 _HEDGE = re.compile(
-    r"\b(?:if|whether|could|might|may|either|suppose|would mean|unless|options|choices|one of|let's|need to)\b"
+    r"\b(?:if|whether|could|might|may|either|suppose|would mean|unless|options|choices|one of"
+    r"|let's|need to)\b"
 )
 _SENTENCE = re.compile(r"[^.!?\n]+[.!?]*")
-_CLAUSE_BREAK = re.compile(r";|\b(?:but|while|whereas|although|though|because|since|as it|which)\b| - |[\u2013\u2014]")
-_REASON = re.compile(r"\b(?:because|since|given that|as (?:it|the|E[12])|meaning|which means)\b|,? as\b|\(|;| - ")
+_CLAUSE_BREAK = re.compile(
+    r";|\b(?:but|while|whereas|although|though|because|since|as it|which)\b| - |[\u2013\u2014]"
+)
+_REASON = re.compile(
+    r"\b(?:because|since|given that|as (?:it|the|E[12])|meaning|which means)\b|,? as\b|\(|;| - "
+)
 
 
 def decide(text: str, read: ClauseReader) -> str | None:
@@ -37,7 +42,11 @@ def decide(text: str, read: ClauseReader) -> str | None:
     for announcement in reversed(list(_ANNOUNCEMENT.finditer(text))[-20:]):
         opening = re.split(r"[.!?\n]", text[max(0, announcement.start() - 200) : announcement.start()])[-1]
         sentence = _SENTENCE.search(text, announcement.end())
-        if not sentence or sentence[0].endswith("?") or re.search(r"\b(?:if|whether|what|possible)\b", opening):
+        if (
+            not sentence
+            or sentence[0].endswith("?")
+            or re.search(r"\b(?:if|whether|what|possible)\b", opening)
+        ):
             continue
         # What follows "because" argues, and may name any label.
         for part in (_REASON.split(sentence[0])[0], sentence[0]):

@@ -18,10 +18,12 @@ _POINTS = {
     "ends": re.compile(r"\b(?:end(?:s|ed)?|finish(?:es|ed)?|stop(?:s|ped)?)\b"),
 }
 _NEITHER = re.compile(
-    r"\b(?:neither|both|same time|simultaneous(?:ly)?|unclear|unknown|(?:cannot|can't|not possible to|impossible to)"
-    r" (?:be )?(?:determined?|tell|say|known?))\b"
+    r"\b(?:neither|both|same time|simultaneous(?:ly)?|unclear|unknown|"
+    r"(?:cannot|can't|not possible to|impossible to) (?:be )?(?:determined?|tell|say|known?))\b"
 )
-_FILLER = re.compile(r"\b(?:it|it's|that|the|is|was|be|i|think|say|would|likely|clearly|does|did|event|actually|wait)\b|\W")
+_FILLER = re.compile(
+    r"\b(?:it|it's|that|the|is|was|be|i|think|say|would|likely|clearly|does|did|event|actually|wait)\b|\W"
+)
 
 
 class EventParser:
@@ -36,6 +38,7 @@ class EventParser:
         return decide(text, self._read)
 
     def _read(self, clause: str) -> list[Claim]:
+        clause = re.sub(r"^(?:between|of) E[12] and E[12],?", "", clause)
         if _NEITHER.search(clause):
             return [(None, Weight.STATEMENT)]
         if re.search(r"\bE[12] (?:or|and|/) E[12]\b", clause):
@@ -53,7 +56,9 @@ class EventParser:
         if order is None:
             if len({event[0] for event in events}) > 1:
                 return []
-            return [(_NAMES[events[0][0]], Weight.ASIDE if _FILLER.sub("", _EVENT.sub("", part)) else Weight.BARE)]
+            return [
+                (_NAMES[events[0][0]], Weight.ASIDE if _FILLER.sub("", _EVENT.sub("", part)) else Weight.BARE)
+            ]
 
         before = [event[0] for event in events if event.end() <= order.start()]
         after = [event[0] for event in events if event.start() >= order.end()]

@@ -10,6 +10,10 @@ from llm_etre.prompting.parsing.deciding import NEGATION, Claim, Weight, decide
 
 _EVENT = re.compile(r"\bE[12]\b")
 _POINT_VERB = re.compile(r"\b(?:(start|beg[aiu]n)|end|finish)(?:s|ed|es)?\b")
+_OBJECT = re.compile(
+    r"(?: (?:than|to|with|as|in|by|of|the|an?|event|that|was|were|has|had))*(?: \w+){0,2}? (E[12])\b"
+)
+_REVERSED_RELATION = re.compile(r"\brelation\w* (?:between E2 and|(?:from|of) E2 to) E1 ?(?:is:?|:) ?")
 # All that may stand beside a label that is given on its own.
 _FILLER = re.compile(
     r"\b(?:it|it's|this|that|the|is|was|be|they|are|i|think|say|would|most|likely|clearly|probably|definitely"
@@ -30,9 +34,15 @@ class LabelParser:
         self._mention = re.compile(rf"\b(?:{'|'.join(patterns)})\b")
 
     def parse(self, reply: str, first: str, second: str) -> str | None:
-        if len(reply) < 40 and reply.isascii() and "?" not in reply and (label := self._phrases.get(spelling(reply))):
+        if (
+            len(reply) < 40
+            and reply.isascii()
+            and "?" not in reply
+            and (label := self._phrases.get(spelling(reply)))
+        ):
             return label
-        return decide(clean(reply, first, second, self._reserved), self._read)
+        text = clean(reply, first, second, self._reserved)
+        return decide(_REVERSED_RELATION.sub(r"answer: E2 ", text), self._read)
 
     def _read(self, clause: str) -> list[Claim]:
         mentions = list(self._mention.finditer(clause))
@@ -43,20 +53,36 @@ class LabelParser:
             stop = mentions[number + 1].start() if number + 1 < len(mentions) else len(clause)
             before, after = clause[start : mention.start()], clause[mention.end() : stop]
             # "not before or after" denies both.
-            negated = bool(NEGATION.search(before.rpartition(",")[2])) or (negated and before.strip() in ("or", ","))
-            if not negated and not re.match(r" (?:is|would be|does) ?(?:not|n't|wrong|incorrect)| means\b", after):
-                claims += self._claim(self._phrases[spelling(mention[0])], clause[: mention.start()], before, after)
+            negated = bool(NEGATION.search(before.rpartition(",")[2])) or (
+                negated and before.strip() in ("or", ",")
+            )
+            if not negated and not re.match(
+                r" (?:is|would be|does) ?(?:not|n't|wrong|incorrect)| means\b", after
+            ):
+                claims += self._claim(
+                    self._phrases[spelling(mention[0])], clause[: mention.start()], before, after
+                )
         return claims
 
     def _claim(self, label: str, opening: str, before: str, after: str) -> list[Claim]:
         subjects = _EVENT.findall(before) or _EVENT.findall(opening)[:1]
         # The label's object must follow closely: in "after the storm, event_2 ..." it is the storm.
-        target = re.match(r"(?: (?:than|to|with|as|in|by|of|the|a|an|event|that|s?he|they|it|was|were|has|had|\w+ing))* (E[12])\b", after)
-        target = target or re.match(r" (?:\w+ ){1,3}(E[12])\b", after)
+        target = _OBJECT.match(after)
         dangling = not after.partition(",")[0].strip(" )") or bool(NEGATION.match(after.strip()))
-        if label == VAGUE or (self._mirrors.get(label) == label and len(set(_EVENT.findall(opening + after))) == 2):
+        if label == VAGUE or (
+            self._mirrors.get(label) == label and len(set(_EVENT.findall(opening + after))) == 2
+        ):
             bare = not _FILLER.sub("", before + after)
-            return [(label, Weight.BARE if bare else Weight.STATEMENT if _is_about_order(opening + after) else Weight.ASIDE)]
+            return [
+                (
+                    label,
+                    Weight.BARE
+                    if bare
+                    else Weight.STATEMENT
+                    if _is_about_order(opening + after)
+                    else Weight.ASIDE,
+                )
+            ]
         if target:
             if subjects[-1:] == [target[1]]:
                 return []

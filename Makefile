@@ -1,0 +1,26 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test bench
+
+demo: .venv/installed
+	$(BIN)/llm-etre demo
+
+test: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+	$(BIN)/pytest -q
+
+# Needs the corpora, and a machine with nothing else to do.
+bench: .venv/installed
+	$(BIN)/pip install -q -c constraints.txt -e '.[local,bench]'
+	$(BIN)/python benchmarks/local.py
+	$(BIN)/python benchmarks/api.py
+	$(BIN)/python benchmarks/commands.py
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -c constraints.txt -e '.[local,dev]'
+	touch $@

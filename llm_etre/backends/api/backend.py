@@ -1,0 +1,106 @@
+"""The API backend. It imports the SDK only when a reply is missing from the store."""
+
+from collections.abc import Generator, Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from llm_etre.backends.api.dialect import Dialect
+from llm_etre.backends.api.endpoint import resolve_endpoint
+from llm_etre.backends.api.tickets import Tickets
+from llm_etre.backends.money import Tariff, listed_price
+from llm_etre.backends.protocol import Finished, Request, request_keys, sample_groups
+from llm_etre.backends.settings import Access, ModelSettings
+from llm_etre.errors import InputError, RunStopped
+from llm_etre.hashing import fingerprint
+
+if TYPE_CHECKING:
+    from llm_etre.backends.api.pump import Pump
+
+
+class ApiBackend:
+    """Each call has its own loop and client, so one backend serves any thread. What it learns is kept."""
+
+    can_score = False
+
+    def __init__(self, settings: ModelSettings, access: Access) -> None:
+        self.settings, self.thinks = settings, bool(settings.reasoning)
+        self.endpoint = resolve_endpoint(settings.base_url, access)
+        price = settings.price or listed_price(settings.name)
+        self.tariff = Tariff(price, access.budget, not self.endpoint.is_loopback, settings.batch)
+        if price is None and access.budget.max_cost is not None:
+            raise InputError(
+                f"--max-cost needs a price, and that of {settings.model} is unknown; "
+                "give --price INPUT,OUTPUT in dollars for a million tokens, or set `price`"
+            )
+        if settings.batch and access.store is None:
+            raise InputError("--batch needs the store, to find its batches again; leave out --no-store")
+        self._dialect = Dialect(settings, self.endpoint.is_openai)
+        self._is_probed = False
+        self._tickets = access.store and Tickets(access.store / "batches" / fingerprint(dict(self.identity)))
+
+    @property
+    def identity(self) -> Mapping[str, object]:
+        settings = self.settings
+        return {
+            "model": settings.model,
+            "endpoint": self.endpoint.url,
+            "extra": settings.extra,
+            "omit": sorted(settings.omit),
+        }
+
+    def complete(self, requests: Sequence[Request]) -> Generator[Finished, None, None]:
+        return self._start(requests, wait=True)
+
+    def submit(self, requests: Sequence[Request]) -> Generator[Finished, None, None]:
+        return self._start(requests, wait=False)
+
+    def release(self) -> None:
+        """No connection outlives its call."""
+
+    def _start(self, requests: Sequence[Request], wait: bool) -> Generator[Finished, None, None]:
+        if self.endpoint.is_openai and not self.endpoint.key:
+            raise InputError(f"{self.settings.model} needs a key; set OPENAI_API_KEY, or give --base-url")
+        from llm_etre.backends.api.pump import Pump
+
+        pump = Pump()
+        return pump.run(lambda: self._answer(requests, pump, wait))
+
+    async def _answer(self, requests: Sequence[Request], pump: "Pump", wait: bool) -> None:
+        from llm_etre.backends.api.batch import BatchCalls
+        from llm_etre.backends.api.client import Client
+        from llm_etre.backends.api.live import LiveCalls
+        from llm_etre.backends.api.throttle import Throttle
+
+        client = Client(self.endpoint, self.settings)
+        client.has_answered = self._is_probed
+        throttle = Throttle(self.settings.concurrency, is_open=self._is_probed)
+        live = LiveCalls(requests, client, self._dialect, self.tariff, throttle, pump)
+        groups = sample_groups(requests)
+
+        def without(done: set[int]) -> list[list[int]]:
+            return [rest for group in groups if (rest := [index for index in group if index not in done])]
+
+        async with client.sdk:
+            # Batches that were handed in are paid for, so they are picked up with or without --batch.
+            while self._tickets and groups and (self.settings.batch or self._tickets.exist()):
+                keys = request_keys(self, requests)
+                batches = BatchCalls(requests, keys, client, self._dialect, self.tariff, self._tickets, pump)
+                open_keys = [keys[index] for group in groups for index in group]
+                held = self._tickets.keys(open_keys)
+                new = without({index for index, key in enumerate(keys) if key in held})
+                if self.settings.batch and new and not self._is_probed:
+                    # One live request shows a wrong key or field now, and not tomorrow.
+                    probe = max(new, key=len)
+                    await live.run([probe])
+                    self._is_probed, groups = True, without(set(probe))
+                    continue
+                submitted = self.settings.batch and bool(new) and await batches.submit(new)
+                if not wait:
+                    return
+                if not (held or submitted):
+                    if self.settings.batch:
+                        raise RunStopped(self.tariff.budget.exhausted())
+                    break
+                for ticket in self._tickets.holding(open_keys):
+                    groups = without(await batches.collect(ticket, groups))
+            await live.run(groups)
+            self._is_probed = client.has_answered

@@ -1,0 +1,199 @@
+import json
+import math
+from types import SimpleNamespace
+
+import pytest
+import tiny_models
+import torch
+import transformers as tf
+from conftest import DEMO_PAIRS, SENTENCE
+
+from llm_etre import Pair, PromptPredictor, load_corpus
+from llm_etre.backends import Request
+from llm_etre.backends.local.kernels import ExactHead
+from llm_etre.backends.local.model import context_limit
+
+KINDS = ["llama", "gpt2", "sliding", "alibi", "t5", "bart"]
+PAIRS = load_corpus(DEMO_PAIRS).pairs[:6]
+
+
+def predictor(folder, strategy="unified", **settings):
+    return PromptPredictor(f"hf:{folder}", strategy, **{"dtype": "float32", "store": False} | settings)
+
+
+class Reference:
+    """Plain transformers, one prompt at a time."""
+
+    def __init__(self, folder):
+        self.network = tiny_models.auto_class(tf.AutoConfig.from_pretrained(folder)).from_pretrained(folder)
+        self.tokenizer = tf.AutoTokenizer.from_pretrained(folder)
+        self.is_causal = not self.network.config.is_encoder_decoder
+
+    def prompt(self, messages):
+        if self.tokenizer.chat_template:
+            chat = [{"role": role, "content": text} for role, text in messages]
+            return self.tokenizer.apply_chat_template(chat, add_generation_prompt=True)["input_ids"]
+        return self.tokenizer.encode(messages[0][1])
+
+    @torch.no_grad()
+    def logprobs(self, messages, choices):
+        totals, prompt = [], self.prompt(messages)
+        for choice in choices:
+            lead = " " if self.is_causal and not self.tokenizer.chat_template else ""
+            tokens = self.tokenizer.encode(lead + choice, add_special_tokens=False)
+            if self.is_causal:
+                logits = self.network(torch.tensor([prompt + tokens])).logits[0, len(prompt) - 1 : -1]
+            else:
+                logits = self.network(torch.tensor([prompt]), labels=torch.tensor([tokens])).logits[0]
+            totals.append(logits.log_softmax(-1)[range(len(tokens)), tokens].sum())
+        return torch.stack(totals).log_softmax(0).tolist()
+
+    def greedy(self, messages, limit):
+        prompt = torch.tensor([self.prompt(messages)])
+        output = self.network.generate(prompt, max_new_tokens=limit, do_sample=False)[0].tolist()
+        return self.tokenizer.decode(
+            [t for t in output[prompt.shape[1] if self.is_causal else 1 :] if t != 1]
+        )
+
+
+def exchanges(predictions):
+    return [exchange for prediction in predictions for exchange in prediction.exchanges]
+
+
+@pytest.mark.parametrize("strategy", ["unified", "classification"])
+@pytest.mark.parametrize("kind", KINDS)
+def test_batched_and_shared_scores_equal_one_at_a_time(tiny, kind, strategy):
+    ours, reference = predictor(tiny(kind), strategy), Reference(tiny(kind))
+    choices = ["event_1", "event_2"] if strategy == "unified" else ours.scheme.words.values()
+    for exchange in exchanges(ours.predict(PAIRS)):
+        logprobs = [math.log(p) for p in exchange.probabilities.values()]
+        assert logprobs == pytest.approx(reference.logprobs(exchange.messages, choices), abs=1e-3)
+    assert ours.backend.model.takes_tree == (kind in ("llama", "gpt2"))
+
+
+@pytest.mark.parametrize("kind", ["llama", "gpt2", "t5"])
+def test_bfloat16_stays_close(tiny, kind):
+    rough, fine = (exchanges(predictor(tiny(kind), dtype=d).predict(PAIRS)) for d in ("bfloat16", "float32"))
+    assert [e.probabilities["event_1"] for e in rough] == pytest.approx(
+        [e.probabilities["event_1"] for e in fine], abs=0.05
+    )
+
+
+def test_the_head_tells_apart_what_bfloat16_ties():
+    projection = torch.nn.Linear(2, 40, bias=False, dtype=torch.bfloat16).requires_grad_(False)
+    projection.weight[:] = torch.tensor([[20, 0], [20, 2**-6]] + [[30, 0]] * 38)
+    states = torch.ones(1, 2, dtype=torch.bfloat16)
+    assert projection(states)[0, :2].tolist() == [20, 20]
+    ExactHead(projection).wanted = [0, 1]
+    assert projection(states)[0, :2].tolist() == [20, 20 + 2**-6]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_greedy_text_equals_transformers(tiny, kind):
+    reference = Reference(tiny(kind))
+    for exchange in exchanges(predictor(tiny(kind), "cot", max_tokens=30).predict(PAIRS[:3])):
+        assert exchange.reply == reference.greedy(exchange.messages, 30)
+
+
+@pytest.mark.parametrize("kind", ["llama", "sliding", "t5"])
+def test_samples_depend_on_their_seed_and_not_on_their_batch(tiny, kind):
+    def replies(pairs, **settings):
+        ours = predictor(tiny(kind), "cot", samples=3, max_tokens=80, temperature=0.3, **settings)
+        return [exchange.reply for exchange in exchanges(ours.predict(pairs))]
+
+    together = replies(PAIRS[:2])
+    # So small a budget also makes a batch split in mid-reply.
+    assert replies(PAIRS[1:2], batch_tokens=170 if kind == "t5" else 600) == together[3:]
+    assert replies(PAIRS[:1], seed=1) != together[:3]
+
+
+def test_scored_samples_are_draws_from_one_pass(tiny):
+    [one] = predictor(tiny("t5"), "classification", scheme="matres").predict(PAIRS[:1])
+    [many] = predictor(tiny("t5"), "classification", scheme="matres", samples=500, temperature=1).predict(
+        PAIRS[:1]
+    )
+    assert many.probabilities == pytest.approx(one.probabilities, abs=0.07)
+    assert many.usage.prompt_tokens == one.usage.prompt_tokens
+
+
+def test_the_checkpoints_own_sampling_settings_are_ignored(tiny, tmp_path):
+    folder = tiny_models.save("llama", tmp_path / "m")
+    settings = {"do_sample": True, "temperature": 5.0, "repetition_penalty": 9.0, "eos_token_id": 1}
+    (folder / "generation_config.json").write_text(json.dumps(settings))
+    one, other = (
+        exchanges(predictor(f, "cot", max_tokens=20).predict(PAIRS[:1])) for f in (folder, tiny("llama"))
+    )
+    assert one == other
+
+
+@pytest.mark.parametrize("method", ["score", "generate"])
+def test_one_bos_and_no_control_token_from_the_text(tiny, method):
+    ours, seen = predictor(tiny("llama"), "classification", method=method, max_tokens=1), []
+    ours.backend.model.network.get_input_embeddings().register_forward_pre_hook(
+        lambda _, x: seen.extend(x[0].flatten().tolist())
+    )
+    [prediction] = ours.predict([Pair.from_marked("<s> A </s><|turn|> <e1>b</e1> <e2>c</e2>")])
+    assert [seen.count(token) for token in (2, 1, 3)] == [1, 1, 2]
+    assert prediction.method == method
+
+
+def test_shared_text_is_computed_once(tiny):
+    ours, seen = predictor(tiny("llama")), []
+    ours.backend.model.network.get_input_embeddings().register_forward_pre_hook(
+        lambda _, x: seen.append(x[0].numel())
+    )
+    prompt_tokens = sum(p.usage.prompt_tokens for p in ours.predict(PAIRS))
+    assert sum(seen) < 0.4 * prompt_tokens
+
+
+def test_a_choice_that_starts_another_must_end(tiny):
+    backend = predictor(tiny("llama")).backend
+    short, long = backend.model.prompter.encode_choices(("before", "before the end"))
+    assert (short[-1], long[: len(short) - 1]) == (1, short[:-1])
+    [[(_, reply)]] = backend.complete([Request((("user", "Hello"),), ("before", "before the end"))])
+    assert sum(map(math.exp, reply.logprobs)) == pytest.approx(1)
+
+
+def test_a_prompt_one_token_too_long_is_reported(tiny, tmp_path, cli):
+    ours = predictor(tiny("llama"), "cot", max_tokens=1)
+    length = ours.predict([Pair.from_marked(SENTENCE)])[0].usage.prompt_tokens
+    for limit, status, code in ((length, "truncated", 0), (length - 1, "too_long", 1)):
+        folder = tiny_models.save("llama", tmp_path / status, max_position_embeddings=limit)
+        result = cli("predict", SENTENCE, "-m", f"hf:{folder}", "-s", "cot", code=code)
+        assert (result.column("status"), result.column("label")) == ([status], [""])
+    assert f"needs {length} tokens" in result.err
+
+
+def test_a_nested_context_limit_is_found():
+    config = tf.Gemma3Config(text_config={"max_position_embeddings": 777})
+    assert context_limit(config, SimpleNamespace(model_max_length=10**30)) == 777
+
+
+def test_a_changed_model_or_dtype_is_never_served_an_old_reply(tmp_path, cli):
+    def scores(*options):
+        return cli("predict", SENTENCE, "-m", "hf:m", *options).column("ss_before")
+
+    tiny_models.save("llama", tmp_path / "m")
+    first = scores("--dtype", "float32")
+    assert scores("--dtype", "float32") == first != scores("--dtype", "bfloat16")
+    tiny_models.save("llama", tmp_path / "m", seed=1)
+    assert scores("--dtype", "float32") != first
+
+
+def test_a_model_that_thinks_first_generates(tmp_path):
+    folder = tiny_models.save("llama", tmp_path / "m", chat=tiny_models.CHAT + "<think>")
+    assert (predictor(folder).method, predictor(folder, reasoning=False).method) == ("generate", "score")
+
+
+def test_a_text_encoder_is_refused(tiny, cli):
+    assert "cannot answer prompts" in cli("predict", SENTENCE, "-m", f"hf:{tiny('bert')}", code=2).err
+
+
+def test_a_pretrained_model_by_name():
+    ours, reference = predictor("google/flan-t5-small"), Reference("google/flan-t5-small")
+    for exchange in exchanges(ours.predict(PAIRS[:1])):
+        expected = reference.logprobs(exchange.messages, ["event_1", "event_2"])
+        assert [math.log(p) for p in exchange.probabilities.values()] == pytest.approx(expected, abs=1e-3)
+    [written] = exchanges(PromptPredictor(ours.backend, "cot").predict(PAIRS[:1]))
+    assert (written.reply, written.status) == (reference.greedy(written.messages, 256), "ok")
+    assert ours.describe()["revision"].startswith("0fc9ddf")

@@ -1,0 +1,134 @@
+from collections import Counter
+from itertools import product
+
+import pytest
+from conftest import SENTENCE, numbered_pairs, write
+from mock_server import completion, prompt_of
+
+from llm_etre import Pair, PromptPredictor
+
+QUESTIONS = ["starts first", "starts later", "ends first", "ends later"]
+PAPER = [
+    "classification",
+    "before-first",
+    "before-last",
+    "no-direction",
+    "cot",
+    "cot-self-consistency",
+    "unified",
+]
+
+
+def test_all_81_answer_combinations_through_tables_7_and_8(server):
+    table_7 = {"12": "<", "1-": "<", "-2": "<", "21": ">", "-1": ">", "2-": ">"}
+    table_8 = {"<<": "BEFORE", ">>": "AFTER", "<>": "INCLUDES", "><": "IS_INCLUDED"}
+    cases = ["".join(case) for case in product("12-", repeat=4)]
+
+    def answer(body):
+        case = prompt_of(body).split("Case ")[1]
+        question = next(i for i, words in enumerate(QUESTIONS) if words in prompt_of(body))
+        return "Hard to say." if case[question] == "-" else f"event_{case[question]}"
+
+    server.script = answer
+    pairs = [Pair.from_marked(f"Case {case} <e1>rose</e1> and <e2>fell</e2>.") for case in cases]
+    predictions = PromptPredictor("openai:m", base_url=server.url).predict(pairs)
+    expected = [table_8.get(table_7.get(c[:2], "?") + table_7.get(c[2:], "?"), "VAGUE") for c in cases]
+    assert [p.label for p in predictions] == expected
+    assert Counter(p.status for p in predictions) == {"ok": 36, "contradictory": 28, "unparsed": 17}
+
+
+def test_matres_asks_only_about_starts(ask, server):
+    server.script = lambda body: "event_2" if "first" in prompt_of(body) else "event_1"
+    assert ask(SENTENCE, "--scheme", "matres").column("label") == ["AFTER"]
+    assert len(server.bodies) == 2
+
+
+def test_the_papers_strategies_are_listed_and_rendered(cli):
+    assert [line.split()[0] for line in cli("prompts", "list").out.splitlines()[1:8]] == PAPER
+    assert cli("prompts", "show", "before-last").out == (
+        "[user]\nRead the text. In it, ### marks event_1 and *** marks event_2.\n\n"
+        'Text: She ###packed, then ***left.\n\nevent_1 is "packed" and event_2 is "left".\n'
+        'What is the temporal relation from event_1 to event_2, read as "event_1 RELATION event_2"?\n'
+        "Answer with one of: vague, simultaneous, is included, includes, after, before.\n\n"
+    )
+
+
+def test_shuffles_follow_the_pair_and_the_seed_not_the_position(server):
+    pairs = [Pair.from_marked(f"Ship {i} <e1>rose</e1> and <e2>fell</e2>.") for i in range(12)]
+
+    def orders(pairs, seed):
+        predictor = PromptPredictor("openai:m", "classification", base_url=server.url, seed=seed)
+        return [p.exchanges[0].messages[0][1].split("one of")[1] for p in predictor.predict(pairs)]
+
+    assert orders(pairs, 0) == orders(pairs[::-1], 0)[::-1] != orders(pairs, 1)
+    assert len(set(orders(pairs, 0))) > 6
+
+
+@pytest.mark.parametrize(
+    ("replies", "expected"),
+    [
+        (["after", "before", "after", "vague"], ("AFTER", "ok", "0.5")),
+        (["after", "before", "before", "after"], ("VAGUE", "tie", "0.0")),
+        (["hm", "hm", "hm", "before"], ("BEFORE", "ok", "1.0")),
+        (["hm"] * 4, ("", "unparsed", "")),
+    ],
+)
+def test_votes(ask, server, replies, expected):
+    server.script = lambda body: completion(*replies)
+    [row] = ask(SENTENCE, "-s", "cot", "--samples", 4, "--temperature", 0.9).rows
+    assert (row["label"], row["status"], row["confidence"]) == expected
+    assert [(body["n"], body["temperature"]) for body in server.bodies] == [(4, 0.9)]
+
+
+def test_more_samples_reuse_the_earlier_ones(ask, server):
+    for samples in (3, 5):
+        ask(SENTENCE, "-s", "cot", "--samples", samples)
+    assert [body["n"] for body in server.bodies] == [3, 2]
+
+
+def test_a_users_own_strategy_with_turns_and_words(ask, server):
+    settings = 'system = "role.jinja"\nearlier_turns = ["think.jinja"]\ntemplate = "pick.jinja"'
+    write(
+        "mine/strategies.toml",
+        f'[two]\n{settings}\nlabel_order = "scheme"\nwords = {{ after = "subsequent" }}',
+    )
+    write("mine/role.jinja", "Be brief.")
+    write("mine/think.jinja", "Retell: {{ text }}")
+    write("mine/pick.jinja", "You said {{ replies[0] }}. {{ labels[:2] | join('/') }}?")
+    server.script = lambda body: "<think>hm</think>{{ 7*7 }}" if len(body["messages"]) == 2 else "Subsequent."
+    assert ask("{{ 1+1 }} <e1>a</e1> <e2>b</e2>", "-s", "two", "--prompts", "mine").column("label") == [
+        "AFTER"
+    ]
+    assert [m["content"] for m in server.bodies[-1]["messages"]] == [
+        "Be brief.",
+        "Retell: {{ 1+1 }} ###a ***b",
+        "{{ 7*7 }}",
+        "You said {{ 7*7 }}. before/subsequent?",
+    ]
+
+
+def test_an_edited_template_is_never_served_an_old_reply(cli, ask, server):
+    cli("prompts", "export", "mine")
+    for _ in range(2):
+        ask(numbered_pairs(2), "--prompts", "mine")
+    assert len(server.bodies) == 8
+    write("mine/_passage.jinja", "Story: {{ text }}\n")
+    ask("pairs.csv", "--prompts", "mine")
+    assert len(server.bodies) == 16
+    assert "differs" in cli("prompts", "export", "mine", code=2).err
+
+
+def test_explain(ask, server):
+    decided = ("starts first?", "ends later?")
+    server.script = lambda body: (
+        "\x1b[2J\nAnswer: event_1" if prompt_of(body).endswith(decided) else "no idea"
+    )
+    out = ask(SENTENCE, "--explain").out
+    for part in (
+        "She ###packed",
+        "\\x1b[2J",
+        "ss before, ee after",
+        "rule: INCLUDES: ss < and ee >",
+        "label: INCLUDES",
+    ):
+        assert part in out

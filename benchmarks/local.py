@@ -3,7 +3,7 @@
     python benchmarks/local.py [--dtype float32] [--cases score:smollm2-135m ...]
 
 Each contestant has its own process. Loading and one warm-up call are not timed. Ours is timed from pairs to
-predictions, with the store on; the harness gets finished prompts, and the fastest of three batch sizes.
+predictions, with the store on; the harness gets finished prompts, and its best batch size of a trial.
 """
 
 import argparse
@@ -19,7 +19,7 @@ from llm_etre import PromptPredictor, load_corpus
 
 CASES = ["score:smollm2-135m", "score:flan-t5-base", "generate:smollm2-135m", "generate:flan-t5-base"]
 STRATEGIES = {"score": "unified", "generate": "cot-self-consistency"}
-BATCH_SIZES = {"score": (4, 8, 16), "generate": (10, 30, 60)}
+BATCH_SIZES = {"score": (4, 8, 16), "generate": (10, 30)}
 
 
 def spread_pairs(count):
@@ -80,13 +80,12 @@ def harness(task, predictor, prompts):
 
     work = score if task == "score" else generate
     score(prompts[:2])
-    # Scoring picks its batch size on a trial. Generation depends on its stragglers, so each size runs whole.
     trials = {}
     for size in BATCH_SIZES[task]:
         model.batch_size_per_gpu = size
-        trials[size] = timed(lambda: work(prompts[:32] if task == "score" else prompts))
-    size = model.batch_size_per_gpu = min(trials, key=lambda size: trials[size][1])
-    result, seconds = timed(lambda: work(prompts)) if task == "score" else trials[size]
+        trials[size] = timed(lambda: score(prompts[:16]) if task == "score" else generate(prompts[:60], 8))[1]
+    size = model.batch_size_per_gpu = min(trials, key=trials.get)
+    result, seconds = timed(lambda: work(prompts))
     return {**result, "seconds": seconds, "batch_size": size}
 
 

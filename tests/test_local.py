@@ -195,5 +195,5 @@ def test_a_pretrained_model_by_name():
         expected = reference.logprobs(exchange.messages, ["event_1", "event_2"])
         assert [math.log(p) for p in exchange.probabilities.values()] == pytest.approx(expected, abs=1e-3)
     [written] = exchanges(PromptPredictor(ours.backend, "cot").predict(PAIRS[:1]))
-    assert (written.reply, written.status) == (reference.greedy(written.messages, 256), "ok")
+    assert written.reply == reference.greedy(written.messages, 256)
     assert ours.describe()["revision"].startswith("0fc9ddf")

@@ -35,7 +35,9 @@ class Rules:
                 example = ", ".join(f"{p} is {r}" for p, r in zip(POINTS, state, strict=True) if p in used)
                 problem = f"{holding} overlap: both hold" if holding else "no label holds"
                 raise InputError(f"{problem} when {example}")
-        self._by_state = {state: labels[i] for state, i in zip(STATES, self.table.argmax(-1), strict=True)}
+        self._by_state: dict[tuple[PointRelation, ...], str] = {
+            state: labels[i] for state, i in zip(STATES, self.table.argmax(-1), strict=True)
+        }
 
     def soft(self, answers: Array) -> Array:
         """Equation 6: (..., 4, 2) -> (..., labels). The values need not sum to 1."""

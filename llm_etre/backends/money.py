@@ -129,5 +129,6 @@ class Tariff:
         return not self.budget.is_approved and (self.is_remote or self.price is not None)
 
     def estimate(self, prompt: int, completion: int) -> Estimate:
-        cost = self.price and self.price.cost(prompt, completion) * (BATCH_FACTOR if self.is_batch else 1)
+        factor = BATCH_FACTOR if self.is_batch else 1
+        cost = self.price.cost(prompt, completion) * factor if self.price else None
         return Estimate(1, prompt, completion, cost, (prompt + completion) * (self.is_remote and not cost))

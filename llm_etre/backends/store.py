@@ -24,9 +24,9 @@ _DEFAULTS = {field.name: field.default for field in fields(Reply)}
 
 def open_store(store: "bool | str | Path | Store") -> "Store | None":
     """True is the user's own store, and False none."""
-    if isinstance(store, Store) or not store:
-        return store or None
-    return Store(None if store is True else store)
+    if isinstance(store, Store):
+        return store
+    return Store(None if store is True else store) if store else None
 
 
 class Store:

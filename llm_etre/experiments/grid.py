@@ -71,8 +71,8 @@ def load_experiment(path: str | Path) -> Experiment:
     # The model changes slowest, so that each is loaded once.
     axes = {"model": [data["model"]] if "model" in data else list(file.models) or [DEFAULT_MODEL]} | file.grid
     cells: dict[str, Cell] = {}
-    for values in product(*axes.values()):
-        settings = validate(CellSettings, fixed | dict(zip(axes, values, strict=True)), path)
+    for choice in product(*axes.values()):
+        settings = validate(CellSettings, fixed | dict(zip(axes, choice, strict=True)), path)
         cell = Cell(_name(settings, file.grid), settings, _model(settings.model, file.models, path))
         if cells.setdefault(cell.name.lower(), cell) is not cell:
             raise InputError(f"{path}: two cells are both named {cell.name}; remove the repeat from the grid")

@@ -66,7 +66,7 @@ class Runner:
         self.limit = limit or experiment.file.limit
         self._store, self._batch = open_store(store), batch
         self._access = Access(
-            Budget(max_cost, confirm), self._store and self._store.folder, None, allow_hosts
+            Budget(max_cost, confirm), self._store.folder if self._store else None, None, allow_hosts
         )
         self._corpora = cache(self._load_corpus)
         self._backends: dict[str, Backend] = {}

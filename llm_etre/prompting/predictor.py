@@ -97,7 +97,7 @@ class PromptPredictor:
         )
         self.store = open_store(store)
         if isinstance(model, str):
-            access = Access(Budget(max_cost, confirm), self.store and self.store.folder, api_key)
+            access = Access(Budget(max_cost, confirm), self.store.folder if self.store else None, api_key)
             model = open_backend(model_settings, access)
         self.backend = model
         self._max_tokens = model_settings.max_tokens

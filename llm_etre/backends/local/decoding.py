@@ -28,6 +28,8 @@ class Decoding:
 
     logits: Tensor
     _cache: Any
+    _mask: Tensor
+    _encoded: Tensor
 
     def __init__(self, model: LanguageModel, prompts: Sequence[Tokens], rows: Sequence[int]) -> None:
         if model.cache_name not in model.parameters:
@@ -84,7 +86,7 @@ class Decoding:
         tokens, self._mask = pad(model, prompts)
         step = max(1, model.pass_tokens // tokens.shape[1])
         parts = zip(tokens.split(step), self._mask.split(step), strict=True)
-        self._encoded: Tensor = torch.cat([encoder(input_ids=t, attention_mask=m)[0] for t, m in parts])
+        self._encoded = torch.cat([encoder(input_ids=t, attention_mask=m)[0] for t, m in parts])
         self._cache = EncoderDecoderCache(_growing_cache(), DynamicCache())
         self.advance(model.tensor([model.decoder_start] * len(prompts)))
 
@@ -101,7 +103,8 @@ class _GrowingLayer(DynamicLayer):
             self.lazy_initialization(*new)
         if not self._buffers or stop > self._buffers[0].shape[2]:
             self._buffers = [x.new_empty(*x.shape[:2], stop + SPARE_TOKENS, x.shape[3]) for x in new]
-            for buffer, old in zip(self._buffers, (self.keys, self.values) if start else (), strict=False):
+            kept: Any = (self.keys, self.values) if start else ()
+            for buffer, old in zip(self._buffers, kept, strict=False):
                 buffer[:, :, :start] = old
         for buffer, states in zip(self._buffers, new, strict=True):
             buffer[:, :, start:stop] = states

@@ -47,4 +47,4 @@ def _has_bfloat16(device: str) -> bool:
         return torch.cuda.is_bf16_supported(including_emulation=False)
     if device.startswith("mps"):
         return bool(torch.backends.mps.is_macos_or_newer(14, 0))
-    return torch.cpu._is_avx512_bf16_supported()
+    return bool(torch.cpu._is_avx512_bf16_supported())

@@ -98,7 +98,7 @@ def load_network(source: Source, dtype: torch.dtype, device: torch.device) -> tu
     options: dict[str, Any] = source.load_options()
     try:
         config = transformers.AutoConfig.from_pretrained(source.location, **options)
-        kind = (
+        kind: Any = (
             transformers.AutoModelForSeq2SeqLM
             if config.is_encoder_decoder
             else transformers.AutoModelForCausalLM

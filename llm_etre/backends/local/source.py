@@ -70,12 +70,13 @@ def folder_fingerprint(folder: Path) -> str:
 def _hub_settings(repository: str, revision: str | None) -> Path:
     """The cache goes first: a rerun needs no network, and keeps its commit when the hub's main moves."""
     import huggingface_hub as hub
+    from huggingface_hub.utils.tqdm import disable_progress_bars
 
     try:
         cached = [hub.try_to_load_from_cache(repository, name, revision=revision) for name in _SETTINGS[:2]]
         if all(isinstance(path, str) for path in cached):
             return Path(str(cached[0])).parent
-        with hub.utils.disable_progress_bars():
+        with disable_progress_bars():
             return Path(hub.snapshot_download(repository, revision=revision, allow_patterns=_SETTINGS))
     except Exception as error:  # the hub's errors share no base class across its HTTP clients
         raise InputError(

@@ -1,0 +1,28 @@
+"""Start-up times: --help beside importing openai and pandas, and the rerun of a finished experiment.
+
+python benchmarks/commands.py [EXPERIMENT.toml]      (default: the demo; it is run once first)
+"""
+
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+
+
+def seconds(*arguments):
+    times = []
+    for _ in range(6):
+        started = time.perf_counter()
+        subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
+        times.append(time.perf_counter() - started)
+    return statistics.median(times[1:])
+
+
+help_time, import_time = seconds("-m", "llm_etre", "--help"), seconds("-c", "import openai, pandas")
+print(
+    f"--help {help_time:.2f} s, importing openai and pandas {import_time:.2f} s: {help_time / import_time:.0%}"
+)
+with tempfile.TemporaryDirectory() as folder:
+    command = ["run", sys.argv[1]] if sys.argv[1:] else ["demo"]
+    print(f"rerun {seconds('-m', 'llm_etre', *command, '-o', folder):.2f} s")

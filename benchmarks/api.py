@@ -151,7 +151,7 @@ def main():
             )
             share = rate * latency / concurrency
             print(
-                f"{name} at {concurrency}: {count} requests, {rate:.0f} a second, {share:.0%} of ideal, peak {peak:.0f} MB",
+                f"{name} at {concurrency}: {count} at {rate:.0f}/s, {share:.0%} of ideal, {peak:.0f} MB",
                 flush=True,
             )
     finally:

@@ -20,9 +20,7 @@ def seconds(*arguments):
 
 
 help_time, import_time = seconds("-m", "llm_etre", "--help"), seconds("-c", "import openai, pandas")
-print(
-    f"--help {help_time:.2f} s, importing openai and pandas {import_time:.2f} s: {help_time / import_time:.0%}"
-)
+print(f"--help {help_time:.2f} s, the imports {import_time:.2f} s: {help_time / import_time:.0%}")
 with tempfile.TemporaryDirectory() as folder:
     command = ["run", sys.argv[1]] if sys.argv[1:] else ["demo"]
     print(f"rerun {seconds('-m', 'llm_etre', *command, '-o', folder):.2f} s")

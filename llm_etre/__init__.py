@@ -10,9 +10,11 @@ if TYPE_CHECKING:
     from llm_etre.documents import Document as Document
     from llm_etre.documents import Event as Event
     from llm_etre.documents import Pair as Pair
+    from llm_etre.encoder.predictor import EncoderPredictor as EncoderPredictor
     from llm_etre.errors import InputError as InputError
     from llm_etre.errors import RunStopped as RunStopped
     from llm_etre.experiments.runner import run_experiment as run_experiment
+    from llm_etre.experiments.training import train_encoder as train_encoder
     from llm_etre.metrics import evaluate as evaluate
     from llm_etre.predictions import Prediction as Prediction
     from llm_etre.predictions import Status as Status
@@ -30,6 +32,8 @@ _EXPORTS = {
     "InputError": "errors",
     "RunStopped": "errors",
     "run_experiment": "experiments.runner",
+    "train_encoder": "experiments.training",
+    "EncoderPredictor": "encoder.predictor",
     "evaluate": "metrics",
     "Prediction": "predictions",
     "Status": "predictions",

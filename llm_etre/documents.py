@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -62,6 +62,16 @@ class Document:
         starts = self.sentence_starts
         return starts[max(first, 0)], starts[last + 1] if last + 1 < len(starts) else len(self.text)
 
+    def excerpt(self, spans: Sequence[Span]) -> str:
+        """The spans on one line."""
+        return GAP.join(" ".join(self.text[start:end].split()) for start, end in spans)
+
+    def offset_in_excerpt(self, spans: Sequence[Span], offset: int) -> int:
+        """Where the character at `offset`, which is no white space, stands in `excerpt(spans)`."""
+        return (
+            len(self.excerpt([(start, min(end, offset + 1)) for start, end in spans if start <= offset])) - 1
+        )
+
 
 @dataclass(frozen=True, slots=True)
 class Pair:
@@ -101,6 +111,16 @@ class Pair:
         )
         return ((left[0], max(left[1], right[1])),) if left[1] >= right[0] else (left, right)
 
+    def shared_window(self, context: int = 0) -> tuple[Span, ...]:
+        """Like `window`, but one sentence brings the next, so all pairs that start in it share a window."""
+        document, (span, *more) = self.document, self.window(context)
+        first = document.sentence_at(min(self.first.start, self.second.start))
+        return (
+            (span, *more)
+            if more
+            else ((span[0], max(span[1], document.span(first, first + 1 + context)[1])),)
+        )
+
     def marked(self, markers: Markers = TAGS, context: int | None = 1) -> str:
         """The window on one line, with the markers in it. A `context` of None takes the whole document."""
         text = self.document.text
@@ -133,6 +153,10 @@ class Corpus:
 
     def head(self, limit: int | None) -> "Corpus":
         return Corpus(self.name, self.scheme, self.pairs[:limit], self.labels[:limit])
+
+    def subset(self, indices: Iterable[int]) -> "Corpus":
+        kept = list(indices)
+        return Corpus(self.name, self.scheme, [self.pairs[i] for i in kept], [self.labels[i] for i in kept])
 
     @cached_property
     def fingerprint(self) -> str:

@@ -19,6 +19,7 @@ class Scores:
     accuracy: float  # Vague is a class like any other
     accuracy_gold_definite: float  # without gold-Vague pairs
     accuracy_both_definite: float  # without pairs where either side is Vague
+    macro_f1: float  # the mean F1 of the non-Vague labels that occur on either side
     n_unlabelled: int  # pairs that got no label: misses, never Vague
 
 
@@ -30,6 +31,10 @@ def score(gold: Iterable[str | None], predicted: Iterable[str | None]) -> Scores
     n_gold = sum(n for gold_definite, _, _, n in cells if gold_definite)
     n_predicted = sum(n for _, definite, _, n in cells if definite)
     n_both = sum(n for gold_definite, definite, _, n in cells if gold_definite and definite)
+    by_label = [
+        _percent(2 * confusion[label, label], sum(n * cell.count(label) for cell, n in confusion.items()))
+        for label in sorted({label for cell in confusion for label in cell if label and label != VAGUE})
+    ]
     return Scores(
         n_pairs=confusion.total(),
         precision=_percent(correct, n_predicted),
@@ -38,11 +43,12 @@ def score(gold: Iterable[str | None], predicted: Iterable[str | None]) -> Scores
         accuracy=_percent(correct + confusion[VAGUE, VAGUE], confusion.total()),
         accuracy_gold_definite=_percent(correct, n_gold),
         accuracy_both_definite=_percent(correct, n_both),
+        macro_f1=sum(by_label) / max(1, len(by_label)),
         n_unlabelled=sum(n for (_, p), n in confusion.items() if p is None),
     )
 
 
-def evaluate(predictions: Sequence[Prediction], corpus: Corpus) -> Scores:
+def evaluate(predictions: Sequence[Prediction], corpus: Corpus, allow_leak: bool = False) -> Scores:
     """Score predictions against the gold labels of their corpus."""
     for scheme in {prediction.scheme for prediction in predictions}:
         if scheme.labels != corpus.scheme.labels:
@@ -50,10 +56,21 @@ def evaluate(predictions: Sequence[Prediction], corpus: Corpus) -> Scores:
                 f"the predictions are in the scheme {scheme.name}, but {corpus.name} is labelled in "
                 f"{corpus.scheme.name}; make the predictor with scheme=corpus.scheme"
             )
-    scores = score(gold_labels(predictions, corpus), (prediction.label for prediction in predictions))
+    gold = gold_labels(predictions, corpus)
+    if not allow_leak:
+        refuse_leak(corpus.name, gold, (prediction.trained_on for prediction in predictions))
+    scores = score(gold, (prediction.label for prediction in predictions))
     if not scores.n_pairs:
         raise InputError(f"{corpus.name} has no gold label for any of these pairs")
     return scores
+
+
+def refuse_leak(name: object, gold: Iterable[str | None], trained_on: Iterable[bool]) -> None:
+    if count := sum(label is not None and seen for label, seen in zip(gold, trained_on, strict=True)):
+        raise InputError(
+            f"{count} labelled pairs of {name} are in the model's training documents, so their score would "
+            "mean little; if you want it anyway, add --allow-leak (allow_leak=True)"
+        )
 
 
 def _percent(part: int, whole: int) -> float:

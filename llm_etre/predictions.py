@@ -66,7 +66,7 @@ class Prediction:
     scheme: Scheme
     label: str | None
     status: Status = Status.OK
-    method: str = ""  # how the model answered: score or generate
+    method: str = ""  # score or generate for a prompt; an encoder's decoding
     probabilities: Mapping[str, float] = field(default_factory=dict)  # by label
     relations: Mapping[str, PointRelation] = field(default_factory=dict)  # by point pair
     points: Mapping[str, Sequence[float]] = field(default_factory=dict, repr=False)  # over RELATIONS
@@ -74,6 +74,7 @@ class Prediction:
     note: str = field(default="", repr=False)  # a setting that the server would not take
     usage: Usage = field(default=Usage(), repr=False)
     exchanges: tuple[Exchange, ...] = field(default=(), repr=False)
+    trained_on: bool = field(default=False, repr=False)  # the model learnt from this pair's document
 
     @property
     def confidence(self) -> float | None:
@@ -92,6 +93,12 @@ class Predictor(Protocol):
     def describe(self) -> dict[str, object]:
         """Every setting and version that can change a prediction, for a run's manifest."""
 
+    def trained_on(self, pairs: Sequence[Pair]) -> list[bool]:
+        """For each pair, whether this project trained the model on its document."""
+
+    def release(self) -> None:
+        """Free the model's memory. A later call loads it again."""
+
 
 def prediction_columns(scheme: Scheme) -> list[str]:
     return [
@@ -99,7 +106,7 @@ def prediction_columns(scheme: Scheme) -> list[str]:
         *POINTS,
         *(f"p_{label}" for label in scheme.labels),
         *(f"{point}_{relation}" for point in POINTS for relation in RELATIONS),
-        *("method", "scheme"),
+        *("method", "scheme", "trained_on"),
     ]
 
 
@@ -124,6 +131,7 @@ def prediction_row(prediction: Prediction, gold: str | None) -> dict[str, object
         },
         "method": prediction.method,
         "scheme": prediction.scheme.name,
+        "trained_on": "yes" if prediction.trained_on else None,
     }
 
 

@@ -44,6 +44,7 @@ class Scheme:
         self.name = name
         self.labels = (*(label for label in definitions if label != VAGUE), VAGUE)
         known = {label: definitions.get(label, Label()) for label in self.labels}
+        self.definitions = known
         if ruleless := [label for label in self.labels[:-1] if not known[label].rule]:
             raise InputError(f"the label {ruleless[0]} has no rule")
         if len(self.labels) < 2:

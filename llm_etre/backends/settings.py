@@ -46,7 +46,9 @@ class ModelSettings(Settings):
     @model_validator(mode="after")
     def _suits_its_kind(self) -> Self:
         if self.kind not in _KEYS_BY_KIND or not self.name:
-            raise ValueError(f"unknown model {self.model!r}; write openai:NAME, hf:ID, hf:PRESET or hf:PATH")
+            raise ValueError(
+                f"unknown model {self.model!r}; write openai:NAME, hf:ID|PRESET|PATH or encoder:PATH"
+            )
         for kind, keys in _KEYS_BY_KIND.items():
             if kind != self.kind and (foreign := keys & self.model_fields_set):
                 raise ValueError(f"{min(foreign)} is a setting of {kind}: models, and not of {self.model}")

@@ -18,7 +18,7 @@ from llm_etre.files import user_folder
 from llm_etre.predictions import Status
 
 FORMAT_VERSION = 1
-FLUSH_SECONDS = 1.0
+FLUSH_SECONDS = 5.0
 _DEFAULTS = {field.name: field.default for field in fields(Reply)}
 
 

@@ -18,6 +18,7 @@ NoStore = Annotated[bool, Option("--no-store", help="Neither read nor keep repli
 MaxCost = Annotated[float | None, Option(min=0, metavar="DOLLARS", help="Stop before spending more.")]
 Yes = Annotated[bool, Option("--yes", "-y", help="Start a paid run without asking.")]
 Batch = Annotated[bool, Option("--batch", help="Use the Batch API: half the price, within a day.")]
+AllowLeak = Annotated[bool, Option("--allow-leak", help="Score an encoder on its training documents.")]
 OutputFile = Annotated[
     Path | None, Option("--output", "-o", metavar="FILE", help="Default: standard output.")
 ]

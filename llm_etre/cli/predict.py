@@ -15,7 +15,9 @@ from llm_etre.progress import printable, say
 
 def predict(
     source: options.Input,
-    model: Annotated[str | None, Option("--model", "-m", help="openai:NAME or hf:ID|PRESET|PATH.")] = None,
+    model: Annotated[
+        str | None, Option("--model", "-m", help="openai:NAME, hf:ID|PRESET|PATH or encoder:PATH.")
+    ] = None,
     strategy: Annotated[str | None, Option("--strategy", "-s", help="See `prompts list`.")] = None,
     scheme: options.Scheme = None,
     samples: Annotated[int | None, Option(metavar="N", help="Vote over N sampled answers.")] = None,
@@ -51,14 +53,18 @@ def predict(
     max_cost: options.MaxCost = None,
     yes: options.Yes = False,
     batch: options.Batch = False,
+    decoding: Annotated[str | None, Option(help="An encoder's: auto, threshold, argmax or hard.")] = None,
+    allow_leak: options.AllowLeak = False,
 ) -> None:
     """Label event pairs, and write a CSV row for each."""
-    from llm_etre.backends.money import dollars
+    from llm_etre.backends.money import Estimate, dollars
     from llm_etre.cli.estimates import ask, print_estimates
     from llm_etre.corpora import load_corpus
+    from llm_etre.encoder.predictor import EncoderPredictor
     from llm_etre.experiments.recording import Outcome
     from llm_etre.files import refuse_overwriting
-    from llm_etre.predictions import write_rows
+    from llm_etre.metrics import refuse_leak
+    from llm_etre.predictions import Predictor, write_rows
     from llm_etre.prompting.explaining import explained
     from llm_etre.prompting.predictor import PromptPredictor
     from llm_etre.settings import given
@@ -69,15 +75,32 @@ def predict(
         refuse_overwriting(output, [source, scheme or ""])
         if len(corpus) < len(whole):
             _refuse_shrinking(output, len(corpus))
-    settings = given(model=model, strategy=strategy, samples=samples, temperature=temperature, seed=seed)
+    settings = given(
+        decoding=decoding, strategy=strategy, samples=samples, temperature=temperature, seed=seed
+    )
     settings |= given(method=method, context=context, max_tokens=max_tokens)
     settings |= given(device=device, dtype=dtype, revision=revision, batch_tokens=batch_tokens)
     settings |= given(base_url=base_url, concurrency=concurrency, timeout=timeout, max_wait=max_wait)
-    settings |= given(reasoning=reasoning, batch=batch or None, max_cost=max_cost, confirm=yes or ask)
+    settings |= given(reasoning=reasoning, batch=batch or None, max_cost=max_cost)
     settings |= given(extra=extra and _json(extra), price=price and _price(price), api_key=_key(api_key_env))
-    predictor = PromptPredictor(scheme=corpus.scheme, prompts=prompts, store=not no_store, **settings)
+    predictor: Predictor
+    if model and model.startswith("encoder:"):
+        # With no gold labels to match, an encoder answers in the scheme that it was trained on.
+        wanted = corpus.scheme if scheme or any(corpus.labels) else None
+        predictor = EncoderPredictor(model, scheme=wanted, **settings)
+    else:
+        settings |= given(model=model, prompts=prompts, store=not no_store, confirm=yes or ask)
+        predictor = PromptPredictor(scheme=corpus.scheme, **settings)
+    if not allow_leak:
+        refuse_leak(corpus.name, corpus.labels, predictor.trained_on(corpus.pairs))
     if dry_run:
-        print_estimates({predictor.name: predictor.estimate(corpus.pairs)})
+        print_estimates(
+            {
+                corpus.name: predictor.estimate(corpus.pairs)
+                if isinstance(predictor, PromptPredictor)
+                else Estimate()
+            }
+        )
         return
 
     outcome = Outcome(corpus)
@@ -88,13 +111,15 @@ def predict(
         list(rows)
     else:
         with destination(output) as file:
-            write_rows(file, corpus.scheme, rows)
+            write_rows(file, predictor.scheme, rows)
 
     statuses = ", ".join(f"{count} {status}" for status, count in outcome.statuses.most_common())
     scores = outcome.scores
     say(f"pairs: {statuses}" + (f"; F1 {scores.f1:.1f}, accuracy {scores.accuracy:.1f}" if scores else ""))
     if outcome.usage.cost:
         say(f"these replies cost {dollars(outcome.usage.cost)}, stored ones included")
+    if outcome.note:
+        say(outcome.note)
     if outcome.warning:
         say(outcome.warning)
         raise Exit(1)

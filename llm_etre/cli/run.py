@@ -19,6 +19,7 @@ def run(
     max_cost: options.MaxCost = None,
     yes: options.Yes = False,
     batch: options.Batch = False,
+    allow_leak: options.AllowLeak = False,
     allow_host: Annotated[
         list[str] | None, Option(metavar="HOST", help="Let the file send text there.")
     ] = None,
@@ -39,12 +40,14 @@ def run(
         confirm=yes or ask,
         allow_hosts=allow_host or (),
         batch=batch,
+        allow_leak=allow_leak,
     )
     if dry_run:
         print_estimates(runner.estimate())
         return
     result = runner.run()
-    varied = [key for key in runner.experiment.file.grid if key not in ("model", "strategy")]
+    grid = ["method" if key == "decoding" else key for key in runner.experiment.file.grid]
+    varied = [key for key in dict.fromkeys(grid) if key not in ("model", "strategy")]
     print_table(["model", "strategy", *varied, "pairs", *METRICS, "state"], result.rows)
     say(f"wrote {runner.folder.summary}")
     if not result.complete:

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from llm_etre.cli import options
 from llm_etre.cli.output import print_table
 
 
@@ -12,6 +13,7 @@ def score(
     predictions: Annotated[Path, Argument(metavar="PREDICTIONS.csv")],
     gold: Annotated[str | None, Option(metavar="INPUT", help="Default: the file's gold column.")] = None,
     as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+    allow_leak: options.AllowLeak = False,
 ) -> None:
     """Score a prediction CSV, in percent."""
     import json
@@ -21,7 +23,7 @@ def score(
     from llm_etre.evaluation.scoring import score_file
     from llm_etre.progress import say
 
-    result = score_file(predictions, load_corpus(gold) if gold else None)
+    result = score_file(predictions, load_corpus(gold) if gold else None, allow_leak)
     values = asdict(result.scores) | {"n_unanswered": result.n_unanswered, "n_missing": len(result.missing)}
     if as_json:
         print(json.dumps(values | {"complete": not (result.n_unanswered or result.missing)}))

@@ -8,7 +8,7 @@ from pathlib import Path
 from llm_etre.algebra import SCHEMES, Scheme, infer_scheme, load_scheme
 from llm_etre.documents import Corpus
 from llm_etre.errors import InputError
-from llm_etre.metrics import Scores, score
+from llm_etre.metrics import Scores, refuse_leak, score
 from llm_etre.predictions import UNANSWERED
 from llm_etre.tables import read_table
 
@@ -22,7 +22,7 @@ class FileScores:
     missing: Sequence[str]  # gold pairs that the file lacks; they are not scored
 
 
-def score_file(path: Path, gold: Corpus | None = None) -> FileScores:
+def score_file(path: Path, gold: Corpus | None = None, allow_leak: bool = False) -> FileScores:
     """Against `gold`, matched by ids, or else against the file's own `gold` column."""
     rows = list(read_table(path, "label"))
     missing: list[str] = []
@@ -36,6 +36,8 @@ def score_file(path: Path, gold: Corpus | None = None) -> FileScores:
                 f"{path} is in the scheme {named.pop()}, but {gold.name} is in {gold.scheme.name}"
             )
         expected, predicted, missing = _match(path, rows, gold)
+    if not allow_leak:
+        refuse_leak(path, expected, (bool(row.get("trained_on")) for _, row in rows))
     scores = score(expected, predicted)
     if not scores.n_pairs:
         raise InputError(f"{path}: no row has a gold label; give --gold, or fill a 'gold' column")

@@ -32,12 +32,20 @@ class RunFolder:
         """A cell's entry from the last run, if its predictions are still here."""
         return self.manifest.get("cells", {}).get(cell) if self.predictions(cell).is_file() else None
 
+    def is_whole(self, entry: Mapping[str, Any] | None) -> bool:
+        """Whether the cell of a manifest's entry finished, and its details are here too."""
+        summary = entry["summary"] if entry else {}
+        return summary.get("state") == "complete" and self._details(summary["cell"]).is_file()
+
+    def _details(self, cell: str) -> Path:
+        return self.path / "details" / f"{cell}.jsonl"
+
     def record(self, cell: str, predictor: Predictor, outcome: Outcome) -> None:
         with replacing(self.path / "details" / ".gitignore") as ignore:
             ignore.write("# These files quote passages.\n*\n")
         with (
             replacing(self.predictions(cell)) as table,
-            replacing(self.path / "details" / f"{cell}.jsonl") as details,
+            replacing(self._details(cell)) as details,
         ):
 
             def rows() -> Iterator[tuple[Prediction, str | None]]:

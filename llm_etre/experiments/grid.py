@@ -10,9 +10,11 @@ from typing import Any
 from pydantic import PositiveInt
 
 from llm_etre.backends.settings import DEFAULT_MODEL, ModelSettings
+from llm_etre.encoder.decoding import Decoding
+from llm_etre.encoder.predictor import EncoderSettings
 from llm_etre.errors import InputError, unknown
 from llm_etre.prompting.predictor import PromptSettings
-from llm_etre.settings import read_toml, validate
+from llm_etre.settings import given, read_toml, validate
 
 
 class CellSettings(PromptSettings):
@@ -21,6 +23,24 @@ class CellSettings(PromptSettings):
     input: str
     scheme: str | None = None
     model: str = DEFAULT_MODEL
+    head: str | None = None
+    fraction: float | None = None
+    decoding: Decoding | None = None
+
+
+class EncoderEntry(EncoderSettings):
+    """A checkpoint, or the corpora and recipe from which to train one."""
+
+    model: str | None = None
+    input: str | None = None  # in place of the experiment's
+    train: tuple[str, ...] = ()
+    dev: tuple[str, ...] = ()
+    recipe: dict[str, Any] = {}  # noqa: RUF012 - pydantic copies it
+
+
+# A key that means nothing to a model does not multiply its cells.
+_PROMPT_KEYS = set(PromptSettings.model_fields) - {"seed"}
+TRAINING_KEYS = {"head", "fraction", "seed"}
 
 
 class ExperimentFile(CellSettings):
@@ -28,7 +48,8 @@ class ExperimentFile(CellSettings):
     description: str = ""
     prompts: str | None = None
     limit: PositiveInt | None = None
-    models: dict[str, ModelSettings] = {}  # noqa: RUF012 - pydantic copies it
+    checkpoints: str = "checkpoints"  # the folder for encoders that are trained here
+    models: dict[str, dict[str, Any]] = {}  # noqa: RUF012 - pydantic copies it
     grid: dict[str, list[Any]] = {}  # noqa: RUF012
 
 
@@ -36,7 +57,7 @@ class ExperimentFile(CellSettings):
 class Cell:
     name: str  # also its files' name
     settings: CellSettings
-    model: ModelSettings
+    model: ModelSettings | EncoderEntry
 
 
 @dataclass(frozen=True)
@@ -63,19 +84,34 @@ def load_experiment(path: str | Path) -> Experiment:
         if key in data or not values:
             problem = "is also set outside the grid; keep one" if values else "is empty"
             raise InputError(f"{path}: grid.{key} {problem}")
-    for name, model in file.models.items():
-        if "model" not in model.model_fields_set:
-            raise InputError(f'{path}: models.{name}: name the model, as in model = "{DEFAULT_MODEL}"')
+    models = {name: _model(table, f"{path}: models.{name}") for name, table in file.models.items()}
 
     fixed = {key: data[key] for key in CellSettings.model_fields if key in data}
     # The model changes slowest, so that each is loaded once.
     axes = {"model": [data["model"]] if "model" in data else list(file.models) or [DEFAULT_MODEL]} | file.grid
     cells: dict[str, Cell] = {}
     for choice in product(*axes.values()):
-        settings = validate(CellSettings, fixed | dict(zip(axes, choice, strict=True)), path)
-        cell = Cell(_name(settings, file.grid), settings, _model(settings.model, file.models, path))
-        if cells.setdefault(cell.name.lower(), cell) is not cell:
-            raise InputError(f"{path}: two cells are both named {cell.name}; remove the repeat from the grid")
+        chosen = fixed | dict(zip(axes, choice, strict=True))
+        name = str(chosen["model"])
+        if models and name not in models and ":" not in name:
+            raise InputError(f"{path}: {unknown('model', name, models)}")
+        model = models.get(name) or _model({"model": name}, path)
+        if isinstance(model, EncoderEntry):
+            chosen |= given(input=model.input)
+            foreign = _PROMPT_KEYS | (set() if model.train else TRAINING_KEYS)
+            chosen = {key: value for key, value in chosen.items() if key not in foreign} | {
+                "strategy": "encoder"
+            }
+        else:
+            chosen = {
+                key: value for key, value in chosen.items() if key not in ("head", "fraction", "decoding")
+            }
+        settings = validate(CellSettings, chosen, path)
+        cell = Cell(_name(settings, [key for key in file.grid if key in chosen]), settings, model)
+        if cells.setdefault(cell.name.lower(), cell) != cell:
+            raise InputError(
+                f"{path}: two cells would both be named {cell.name}; name their models in [models]"
+            )
     return Experiment(path, file, list(cells.values()))
 
 
@@ -101,15 +137,17 @@ def select(cells: Sequence[Cell], only: Sequence[str]) -> list[Cell]:
     return chosen
 
 
-def _model(name: str, models: Mapping[str, ModelSettings], path: Path) -> ModelSettings:
-    if name in models:
-        return models[name]
-    if models and ":" not in name:
-        raise InputError(f"{path}: {unknown('model', name, models)}")
-    return validate(ModelSettings, {"model": name}, path)
+def _model(table: Mapping[str, Any], source: object) -> ModelSettings | EncoderEntry:
+    if ("model" in table) == ("train" in table):
+        raise InputError(
+            f'{source}: give either `model`, such as "{DEFAULT_MODEL}", or corpora to `train` on'
+        )
+    if "train" in table or str(table["model"]).startswith("encoder:"):
+        return validate(EncoderEntry, table, source)
+    return validate(ModelSettings, table, source)
 
 
-def _name(settings: CellSettings, grid: Mapping[str, object]) -> str:
+def _name(settings: CellSettings, grid: Sequence[str]) -> str:
     model = "-".join(settings.model.split(":", 1)[-1].strip("/").split("/")[-2:])
     varied = [f"{key}-{getattr(settings, key)}" for key in grid if key not in ("model", "strategy")]
     return re.sub(r"[^\w.-]+", "-", ".".join([model, settings.strategy, *varied])).lstrip(".-")

@@ -7,20 +7,22 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from llm_etre.backends import Access, Backend, open_backend
 from llm_etre.backends.money import Budget, Estimate
 from llm_etre.backends.store import open_store
 from llm_etre.corpora import load_corpus
-from llm_etre.documents import Corpus
+from llm_etre.documents import Corpus, Pair
 from llm_etre.errors import InputError
 from llm_etre.experiments.folder import RunFolder
-from llm_etre.experiments.grid import Cell, load_experiment, select
+from llm_etre.experiments.grid import Cell, EncoderEntry, load_experiment, select
+from llm_etre.experiments.makers import Makers
 from llm_etre.experiments.recording import Outcome
 from llm_etre.experiments.summary import COLUMNS, Row, baseline_row, pending_row, result_row
 from llm_etre.files import refuse_overwriting
 from llm_etre.hashing import fingerprint
+from llm_etre.metrics import refuse_leak
+from llm_etre.predictions import Predictor
 from llm_etre.progress import say
-from llm_etre.prompting.predictor import PromptPredictor, PromptSettings
+from llm_etre.prompting.predictor import PromptPredictor
 
 if TYPE_CHECKING:
     import pandas
@@ -59,19 +61,20 @@ class Runner:
         confirm: bool | Callable[[str], bool] = False,
         allow_hosts: Sequence[str] = (),
         batch: bool = False,
+        allow_leak: bool = False,
     ) -> None:
         if limit is not None and limit < 1:
             raise InputError(f"the limit must be at least 1, not {limit}")
         self.experiment = experiment = load_experiment(path)
         self.limit = limit or experiment.file.limit
-        self._store, self._batch = open_store(store), batch
-        self._access = Access(
-            Budget(max_cost, confirm), self._store.folder if self._store else None, None, allow_hosts
-        )
+        self._budget = Budget(max_cost, confirm)
+        self._makers = Makers(experiment, open_store(store), self._budget, allow_hosts, batch)
         self._corpora = cache(self._load_corpus)
-        self._backends: dict[str, Backend] = {}
         self.cells = select(experiment.cells, [only] if isinstance(only, str) else only)
         self._predictors = {cell.name: self._predictor(cell) for cell in self.cells}
+        for cell in () if allow_leak else self.cells:
+            corpus = self._corpus(cell)
+            refuse_leak(corpus.name, corpus.labels, self._predictors[cell.name].trained_on(corpus.pairs))
 
         file = experiment.path
         default = file.parent if file.name == "experiment.toml" else file.with_suffix("")
@@ -84,7 +87,7 @@ class Runner:
 
     def estimate(self) -> dict[str, Estimate]:
         counted: set[str] = set()
-        return {c.name: self._predictors[c.name].estimate(self._corpus(c).pairs, counted) for c in self.cells}
+        return {name: predictor.estimate(pairs, counted) for name, predictor, pairs in self._prompted()}
 
     def run(self) -> Run:
         entries = {cell.name: entry for cell in self.experiment.cells if (entry := self._current(cell))}
@@ -92,6 +95,10 @@ class Runner:
         self._prepare_paid_cells()
         for cell, following in zip(self.cells, [*self.cells[1:], None], strict=True):
             predictor, outcome = self._predictors[cell.name], Outcome(self._corpus(cell))
+            # An encoder's answers are in no store: its files are what is kept.
+            if isinstance(cell.model, EncoderEntry) and self.folder.is_whole(entries.get(cell.name)):
+                rows = self._write(entries)
+                continue
             self.folder.record(cell.name, predictor, outcome)
             entries[cell.name] = self._describe(cell, predictor) | {
                 "summary": result_row(cell, predictor.describe(), outcome)
@@ -102,21 +109,25 @@ class Runner:
             complete = complete and not outcome.unanswered
             if outcome.stopped:
                 raise outcome.stopped
-            if following is None or following.settings.model != cell.settings.model:
-                predictor.backend.release()
+            shares_model = following and following.settings.model == cell.settings.model
+            if not (shares_model and isinstance(predictor, PromptPredictor)):
+                predictor.release()
         return Run(self.folder.path, rows, complete)
 
     def _prepare_paid_cells(self) -> None:
         """Ask once for the whole grid, then queue all its batches, so that they wait side by side."""
-        work = [(self._predictors[cell.name], self._corpus(cell).pairs) for cell in self.cells]
-        counted: set[str] = set()
-        unapproved = [(p, pairs) for p, pairs in work if p.backend.tariff and p.backend.tariff.needs_approval]
+        work, counted = self._prompted(), set[str]()
+        unapproved = [
+            (p, pairs) for _, p, pairs in work if p.backend.tariff and p.backend.tariff.needs_approval
+        ]
         if unapproved:
-            self._access.budget.approve(
-                [p.estimate(pairs, counted) for p, pairs in unapproved], for_good=True
-            )
-        for predictor, pairs in work:
+            self._budget.approve([p.estimate(pairs, counted) for p, pairs in unapproved], for_good=True)
+        for _, predictor, pairs in work:
             predictor.submit(pairs)
+
+    def _prompted(self) -> list[tuple[str, PromptPredictor, Sequence[Pair]]]:
+        work = ((cell.name, self._predictors[cell.name], self._corpus(cell).pairs) for cell in self.cells)
+        return [(name, p, pairs) for name, p, pairs in work if isinstance(p, PromptPredictor)]
 
     def _load_corpus(self, source: str, scheme: str | None) -> Corpus:
         scheme_file = self.experiment.resolve(scheme) if scheme and scheme.endswith(".toml") else None
@@ -125,24 +136,10 @@ class Runner:
     def _corpus(self, cell: Cell) -> Corpus:
         return self._corpora(cell.settings.input, cell.settings.scheme)
 
-    def _predictor(self, cell: Cell) -> PromptPredictor:
-        scheme, prompts = self._corpus(cell).scheme, self.experiment.file.prompts
-        if cell.settings.model not in self._backends:
-            model = cell.model.model_copy(update={"batch": True}) if self._batch else cell.model
-            self._backends[cell.settings.model] = open_backend(
-                model, self._access, self.experiment.path.parent
-            )
-        return PromptPredictor(
-            self._backends[cell.settings.model],
-            scheme=scheme,
-            prompts=self.experiment.resolve(prompts) if prompts else None,
-            store=self._store or False,
-            progress=cell.name,
-            max_tokens=cell.model.max_tokens,
-            **cell.settings.model_dump(include=set(PromptSettings.model_fields)),
-        )
+    def _predictor(self, cell: Cell) -> Predictor:
+        return self._makers.predictor(cell, self._corpus(cell).scheme)
 
-    def _describe(self, cell: Cell, predictor: PromptPredictor) -> dict[str, Any]:
+    def _describe(self, cell: Cell, predictor: Predictor) -> dict[str, Any]:
         corpus = self._corpus(cell)
         source = {"input": cell.settings.input, "fingerprint": corpus.fingerprint, "pairs": len(corpus)}
         scheme = {"name": corpus.scheme.name, "fingerprint": corpus.scheme.fingerprint}
@@ -156,7 +153,9 @@ class Runner:
             now = self._describe(cell, self._predictors.get(cell.name) or self._predictor(cell))
         except InputError:
             return earlier  # left out by --only, and it cannot be run here: its result stands
-        return earlier if fingerprint(now) == fingerprint({key: earlier.get(key) for key in now}) else None
+        # An encoder whose checkpoint is gone knows its recipe and data, but not how its training went.
+        then = {part: {key: earlier[part].get(key) for key in now[part]} for part in now}
+        return earlier if fingerprint(now) == fingerprint(then) else None
 
     def _write(self, entries: dict[str, Any]) -> list[Row]:
         cells = self.experiment.cells

@@ -10,15 +10,28 @@ from llm_etre.predictions import Status
 
 Row = dict[str, object]
 METRICS = ("precision", "recall", "f1", "accuracy")
+MORE_METRICS = ("accuracy_gold_definite", "accuracy_both_definite", "macro_f1")
 COLUMNS = (
-    *("model", "strategy", "pairs", *METRICS, "state", *Status),
+    *("model", "strategy", "pairs", *METRICS, *MORE_METRICS, "state", *Status),
     *("tokens", "prompt_tokens", "completion_tokens", "seconds", "cost"),
-    *("input", "scheme", "method", "samples", "temperature", "seed", "note", "cell"),
+    *(
+        "input",
+        "scheme",
+        "method",
+        "samples",
+        "temperature",
+        "context",
+        "seed",
+        "head",
+        "fraction",
+        "note",
+        "cell",
+    ),
 )
 
 
 def pending_row(cell: Cell) -> Row:
-    named = cell.settings.model_dump(include={"model", "strategy", "input", "samples", "temperature", "seed"})
+    named = cell.settings.model_dump(include=set(COLUMNS) - {"method"})
     return {**named, "cell": cell.name, "state": "not run"}
 
 
@@ -51,4 +64,4 @@ def baseline_row(source: str, corpus: Corpus) -> Row | None:
 
 
 def _metrics(scores: Scores | None) -> Row:
-    return {name: round(getattr(scores, name), 2) for name in METRICS} if scores else {}
+    return {name: round(getattr(scores, name), 2) for name in METRICS + MORE_METRICS} if scores else {}

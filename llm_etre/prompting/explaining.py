@@ -28,6 +28,10 @@ def explain(prediction: Prediction, gold: str | None = None) -> str:
     lines.append("-- result")
     if prediction.relations:
         lines.append("points: " + ", ".join(f"{point} {r}" for point, r in prediction.relations.items()))
+    if prediction.probabilities:
+        lines.append(
+            "labels: " + ", ".join(f"{name} {p:.3f}" for name, p in prediction.probabilities.items())
+        )
     lines.append(f"rule: {prediction.reason}")
     lines.append(
         f"label: {prediction.label or 'none'} ({prediction.status})" + (f"; gold: {gold}" if gold else "")

@@ -144,6 +144,12 @@ class PromptPredictor:
             self._converse(asker, chunk)
         return asker.estimate
 
+    def trained_on(self, pairs: Sequence[Pair]) -> list[bool]:
+        return [False] * len(pairs)
+
+    def release(self) -> None:
+        self.backend.release()
+
     def describe(self) -> dict[str, object]:
         return {
             **self.backend.identity,

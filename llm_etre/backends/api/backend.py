@@ -72,8 +72,10 @@ class ApiBackend:
 
         client = Client(self.endpoint, self.settings)
         client.has_answered = self._is_probed
-        throttle = Throttle(self.settings.concurrency, is_open=self._is_probed)
+        throttle = Throttle(self.settings.concurrency)
         live = LiveCalls(requests, client, self._dialect, self.tariff, throttle, pump)
+        if self._is_probed:
+            live.probed.set()
         groups = sample_groups(requests)
 
         def without(done: set[int]) -> list[list[int]]:

@@ -15,6 +15,7 @@ from llm_etre.backends.api.faults import Fault, Kind, http_fault
 from llm_etre.backends.settings import ModelSettings
 from llm_etre.errors import first_line
 
+TIMEOUT = httpx2.Timeout(None, connect=10)
 ATTEMPTS = 12
 FIRST_WAIT = 0.25
 # Rate limits are mostly counted by the minute.
@@ -28,7 +29,7 @@ class Client:
         self.has_answered = False
         self.redact = endpoint.redact
         size = settings.concurrency
-        http = openai.DefaultAioHttpClient(
+        self._http = openai.DefaultAioHttpClient(
             limits=httpx2.Limits(max_connections=size, max_keepalive_connections=size, keepalive_expiry=4),
             follow_redirects=False,  # a redirect would take the text to a host that nobody named
             trust_env=not endpoint.is_loopback,  # and so would a proxy
@@ -49,16 +50,30 @@ class Client:
             admin_api_key="",
             base_url=endpoint.url,
             max_retries=0,  # tenacity alone retries
-            timeout=httpx2.Timeout(None, connect=10),
+            timeout=TIMEOUT,
             default_headers=headers,
-            http_client=http,
+            http_client=self._http,
         )
+        headers = {
+            name.lower(): value
+            for name, value in {**self.sdk.auth_headers, **self.sdk.default_headers}.items()
+        }
+        self._chat: dict[str, Any] = {
+            "url": self.sdk.base_url.join("chat/completions"),
+            "headers": httpx2.Headers(
+                {name: value for name, value in headers.items() if isinstance(value, str)}
+            ),
+            "extensions": {"timeout": TIMEOUT.as_dict()},
+        }
 
     async def chat(self, body: dict[str, Any]) -> str:
-        """A raw post skips the SDK's typed conversion, which is most of its time."""
+        """Straight onto the client's transport: working out its URL and headers anew is half of a call."""
         async with self.faults():
-            response = await self.sdk.post("/chat/completions", body=body, cast_to=httpx2.Response)
-        return self.redact(response.text)
+            response = await self._http.send(httpx2.Request("POST", json=body, **self._chat))
+        text = self.redact(response.text)
+        if response.status_code != 200:
+            raise http_fault(response.status_code, text, response.headers)
+        return text
 
     @asynccontextmanager
     async def faults(self) -> AsyncIterator[None]:

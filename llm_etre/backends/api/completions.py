@@ -56,17 +56,13 @@ def read_completion(
         raise ValueError from None
 
     cost = price.cost(prompt, completion, min(cached, prompt), written) * factor if price else None
-    # Characters, not bytes: other scripts take several bytes a character, but no more tokens for it.
-    expected = (
-        sum(len(re.sub(r"(.)\1{3,}", r"\1", text)) for _, text in request.messages) // 4 if reported else 0
-    )
-    is_cut = reported < expected * CUT_SHARE and expected - reported > CUT_TOKENS
+    expected = _tokens_if_cut(request, reported)
     shares = [completion * length // sum(lengths) for length in lengths]
     shares[0] += completion - sum(shares)
     replies = []
     for number, ((status, text, tokens), share) in enumerate(zip(read, shares, strict=True)):
         problem = _PROBLEMS.get(status, "")
-        if is_cut:
+        if expected:
             status = Status.TOO_LONG
             problem = (
                 f"the server read {reported} tokens of a prompt of about {expected}; raise its context size"
@@ -82,7 +78,7 @@ def read_completion(
                 cost=0.0 if number and price else cost,
                 note=note,
                 problem=problem,
-                lasting=not is_cut,
+                lasting=not expected,
             )
         )
     return Completion(replies, cost or 0.0, reasoned and any(s is Status.TRUNCATED for s, _, _ in read))
@@ -105,6 +101,15 @@ _PROBLEMS = {
     Status.REFUSED: "the model refused",
     Status.FILTERED: "the server's content filter stopped the reply",
 }
+
+
+def _tokens_if_cut(request: Request, reported: int) -> int:
+    """The prompt's likely length if the server reports far less, and otherwise 0."""
+    # Characters, not bytes: other scripts take several bytes a character, but no more tokens for it.
+    expected = sum(len(text) for _, text in request.messages) // 4
+    if expected - reported > CUT_TOKENS:  # a run of one character, such as a rule, is few tokens
+        expected = sum(len(re.sub(r"(.)\1{3,}", r"\1", text)) for _, text in request.messages) // 4
+    return expected if 0 < reported < min(expected * CUT_SHARE, expected - CUT_TOKENS) else 0
 
 
 def _read_choice(choice: Any) -> tuple[Status, str, list[tuple[str, dict[str, float]]]]:

@@ -17,6 +17,7 @@ from llm_etre.backends.protocol import Reply, Request
 from llm_etre.errors import RunStopped
 from llm_etre.predictions import Status
 
+STAGGER_SECONDS = 0.0005
 FAILURES_IN_A_ROW = 8  # requests that failed for good, with no success between them
 
 
@@ -38,16 +39,21 @@ class LiveCalls:
         self._tariff, self._throttle, self._pump = tariff, throttle, pump
         self._shared = shared_start(requests)
         self._successes = self._failures = self._in_flight = 0
+        self.probed = asyncio.Event()
         self._cause: str | None = None
         self._clock = time.perf_counter()
 
     async def run(self, groups: Sequence[list[int]]) -> None:
         """Each group holds the samples of one prompt. After a stop, replies in flight are still awaited."""
         queue = iter(groups)
-        workers = [
-            asyncio.create_task(self._work(queue)) for _ in range(min(len(groups), self._throttle.ceiling))
-        ]
+        workers = []
         try:
+            for _ in range(min(len(groups), self._throttle.ceiling)):
+                workers.append(asyncio.create_task(self._work(queue)))
+                # The first request goes alone, so that a bad key or a wrong field costs one call.
+                await self.probed.wait()
+                # Workers that start together stay in one convoy, in which each waits for all the others.
+                await asyncio.sleep(STAGGER_SECONDS)
             await asyncio.gather(*workers)
         finally:
             for worker in workers:
@@ -98,7 +104,7 @@ class LiveCalls:
             self._successes, self._failures = self._successes + 1, 0
             self._throttle.recover()
         finally:
-            self._throttle.is_open = True
+            self.probed.set()
             self._throttle.leave()
         return _with_waste(completion.replies, discarded) if discarded else completion.replies
 

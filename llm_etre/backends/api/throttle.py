@@ -8,10 +8,8 @@ RECOVERY = 0.1  # slots for each success
 
 
 class Throttle:
-    """Until it is opened, one request at a time: a bad key or a wrong field then costs one call."""
-
-    def __init__(self, ceiling: int, is_open: bool) -> None:
-        self.ceiling, self.is_open = ceiling, is_open
+    def __init__(self, ceiling: int) -> None:
+        self.ceiling = ceiling
         self.limit = float(ceiling)
         self._active = self._round = 0
         self._waiting: deque[asyncio.Future[None]] = deque()
@@ -42,4 +40,4 @@ class Throttle:
             self.limit = max(1.0, self.limit * BACK_OFF)
 
     def _has_room(self) -> bool:
-        return self._active < (int(self.limit) if self.is_open else 1)
+        return self._active < int(self.limit)

@@ -22,6 +22,7 @@ _PROJECTIONS = {
         "gate_up_proj",
     ),
     *("q", "k", "v", "o", "wi", "wi_0", "wi_1", "wo", "fc1", "fc2"),
+    *("query", "key", "value", "dense"),
 }
 EXACT_TOP = 16
 
@@ -69,6 +70,7 @@ def _attention(
     value: Tensor,
     attention_mask: Tensor | None,
     scaling: float | None = None,
+    dropout: float = 0.0,
     position_bias: Tensor | None = None,
     **_: Any,
 ) -> tuple[Tensor, None]:
@@ -78,11 +80,35 @@ def _attention(
     grouped = (query if scaling == 1 else query * scaling).reshape(rows, key.shape[1], -1, size)
     # With one query, the product is faster with the keys on the left.
     scores = (key @ grouped.mT).mT.contiguous() if queries == 1 else grouped @ key.mT
+    by_head = scores.view(rows, heads, queries, -1)
     for bias in (position_bias, attention_mask):
         if bias is not None:
-            scores.view(rows, heads, queries, -1).add_(bias.contiguous())
-    output = torch.softmax(scores, -1, out=scores) @ value
+            by_head = (
+                by_head + bias.to(scores.dtype) if scores.requires_grad else by_head.add_(bias.contiguous())
+            )
+    weights = by_head.softmax(-1) if scores.requires_grad else torch.softmax(by_head, -1, out=by_head)
+    output = _dropout(weights, dropout).view_as(scores) @ value
     return output.view(rows, heads, queries, -1).transpose(1, 2).contiguous(), None
+
+
+class QuickDropout(nn.Dropout):
+    def forward(self, states: Tensor) -> Tensor:
+        return _dropout(states, self.p if self.training else 0.0)
+
+
+def use_quick_dropout(network: nn.Module) -> None:
+    for module in network.modules():
+        if type(module) is nn.Dropout:
+            module.__class__ = QuickDropout
+
+
+def _dropout(states: Tensor, rate: float) -> Tensor:
+    """Takes four decisions from each random number. On a CPU, torch's own is a sixth of a training step."""
+    if not rate:
+        return states
+    bits = torch.empty(states.numel() // 4 + 1, dtype=torch.int64).random_(-(2**63), None)
+    kept = bits.view(torch.int16)[: states.numel()].view(states.shape) >= round((rate - 0.5) * 2**16)
+    return states * kept.to(states.dtype).div_(1 - rate)
 
 
 def _can_pack(weight: Tensor) -> bool:

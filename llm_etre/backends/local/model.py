@@ -1,6 +1,9 @@
 """A loaded language model, and what its architecture allows."""
 
 import inspect
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import safetensors
@@ -94,9 +97,24 @@ def _cache_width(config: Any) -> int:
     return int(2 * text.num_hidden_layers * (getattr(text, "num_key_value_heads", None) or heads) * head_size)
 
 
+@contextmanager
+def loading(name: str) -> Iterator[None]:
+    """Report a model that cannot be read in one line. In a log, the library's bars are noise."""
+    had_bars = transformers.logging.is_progress_bar_enabled() and not sys.stderr.isatty()
+    if had_bars:
+        transformers.logging.disable_progress_bar()
+    try:
+        yield
+    except (OSError, ValueError, safetensors.SafetensorError) as error:
+        raise InputError(f"cannot load the model {name}: {first_line(error)}") from None
+    finally:
+        if had_bars:
+            transformers.logging.enable_progress_bar()
+
+
 def load_network(source: Source, dtype: torch.dtype, device: torch.device) -> tuple[Any, Any]:
     options: dict[str, Any] = source.load_options()
-    try:
+    with loading(source.name):
         config = transformers.AutoConfig.from_pretrained(source.location, **options)
         kind: Any = (
             transformers.AutoModelForSeq2SeqLM
@@ -115,6 +133,4 @@ def load_network(source: Source, dtype: torch.dtype, device: torch.device) -> tu
         )
         if report["missing_keys"]:
             raise ValueError(f"its weights lack {min(report['missing_keys'])}")
-    except (OSError, ValueError, safetensors.SafetensorError) as error:
-        raise InputError(f"cannot load the model {source.name}: {first_line(error)}") from None
     return network.eval().requires_grad_(False), tokenizer

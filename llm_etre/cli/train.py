@@ -1,0 +1,58 @@
+"""llm-etre train"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from llm_etre.cli import options
+from llm_etre.cli.output import print_table
+
+
+def train(
+    corpora: Annotated[list[str], Argument(metavar="CORPUS...", help="tbdense, matres or labelled tables.")],
+    output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="The checkpoint's folder.")],
+    base: Annotated[str | None, Option(metavar="MODEL", help="A text encoder's hub id or folder.")] = None,
+    head: Annotated[str | None, Option(help="unified (the default) or classifier.")] = None,
+    encoding: Annotated[str | None, Option(help="window (the default) or pair (the paper's).")] = None,
+    dev: Annotated[list[str] | None, Option(metavar="INPUT", help="Default: each corpus's own.")] = None,
+    scheme: options.Scheme = None,
+    epochs: int | None = None,
+    patience: Annotated[int | None, Option(help="Stop after so many epochs with no gain on dev.")] = None,
+    batch_size: int | None = None,
+    learning_rate: float | None = None,
+    head_learning_rate: float | None = None,
+    frozen: Annotated[float | None, Option(help="The share of layers that is not trained.")] = None,
+    context: Annotated[int | None, Option(metavar="N", help="Sentences on each side.")] = None,
+    tau: Annotated[float | None, Option(help="The temperature of the paper's unified head.")] = None,
+    fraction: Annotated[float | None, Option(help="Train on this share of the pairs.")] = None,
+    seed: int | None = None,
+    device: Annotated[str, Option(help="auto, cuda, cuda:N, mps or cpu.")] = "auto",
+    dtype: Annotated[str, Option(help="auto, float32 or bfloat16 (mixed).")] = "auto",
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace another checkpoint in DIR.")] = False,
+) -> None:
+    """Fine-tune an encoder. Run it again to resume."""
+    from llm_etre.experiments.training import train_encoder
+    from llm_etre.progress import say
+    from llm_etre.settings import given
+
+    recipe = given(base=base, head=head, encoding=encoding, epochs=epochs, patience=patience, seed=seed)
+    recipe |= given(batch_size=batch_size, learning_rate=learning_rate, head_learning_rate=head_learning_rate)
+    recipe |= given(frozen=frozen, context=context, tau=tau, fraction=fraction)
+    checkpoint = train_encoder(
+        corpora,
+        output,
+        dev=dev or (),
+        scheme=scheme,
+        overwrite=overwrite,
+        device=device,
+        dtype=dtype,
+        **recipe,
+    ).checkpoint
+    dev_scores = checkpoint.history[checkpoint.epoch - 1]["dev"]
+    rows = [
+        {"dev": name, "f1": f1["plain"], "f1_with_threshold": f1["threshold"]}
+        for name, f1 in dev_scores.items()
+    ]
+    print_table(list(rows[0]), rows)
+    say(f"kept epoch {checkpoint.epoch}; use it with -m encoder:{output}")

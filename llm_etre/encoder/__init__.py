@@ -1,0 +1,1 @@
+"""The fine-tuned encoder (sections 3 and 4)."""

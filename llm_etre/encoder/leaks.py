@@ -1,0 +1,34 @@
+"""Whether a document's text is among others, whatever its id."""
+
+from collections.abc import Iterable, Sequence
+
+from llm_etre.documents import Document, Pair
+from llm_etre.hashing import fingerprint
+
+SHORTEST_SENTENCE = 8  # words; shorter ones recur by chance
+
+
+def marks(documents: Iterable[Document]) -> set[str]:
+    """Hashes of the documents and of their sentences."""
+    return {mark for document in documents for mark in (document.fingerprint, *_sentence_marks(document))}
+
+
+def trained_on(pairs: Sequence[Pair], known: set[str]) -> list[bool]:
+    """For each pair, whether its document is among those that gave the marks `known`."""
+    documents = {pair.document.fingerprint: pair.document for pair in pairs}
+    seen = {mark for mark, document in documents.items() if _is_among(document, known)}
+    return [pair.document.fingerprint in seen for pair in pairs]
+
+
+def _is_among(document: Document, known: set[str]) -> bool:
+    """Most of its sentences will do: that finds a wire story's second edition, and an excerpt in a table."""
+    if document.fingerprint in known:
+        return True
+    sentences = _sentence_marks(document)
+    return 2 * len(sentences & known) > len(sentences)
+
+
+def _sentence_marks(document: Document) -> set[str]:
+    spans = (document.span(number, number) for number in range(len(document.sentence_starts)))
+    sentences = (document.text[start:end].lower().split() for start, end in spans)
+    return {fingerprint(words)[:12] for words in sentences if len(words) >= SHORTEST_SENTENCE}

@@ -1,0 +1,141 @@
+"""A trained encoder as a Predictor."""
+
+import gc
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from llm_etre.algebra import POINTS, RELATIONS, Scheme, load_scheme, point_distributions
+from llm_etre.backends.local.hardware import choose_device, choose_dtype
+from llm_etre.documents import Pair
+from llm_etre.encoder.checkpoint import read_checkpoint
+from llm_etre.encoder.decoding import Decoder, Decoding
+from llm_etre.encoder.leaks import trained_on
+from llm_etre.errors import InputError
+from llm_etre.predictions import Prediction, Status, Usage
+from llm_etre.progress import progress as show_progress
+from llm_etre.settings import Settings, validate
+
+if TYPE_CHECKING:
+    from llm_etre.encoder.network import Network
+
+PAIRS_AT_ONCE = 20_000  # bounds memory
+
+
+class EncoderSettings(Settings):
+    decoding: Decoding = "auto"
+    mapping: dict[str, str] = {}  # noqa: RUF012 - a classifier's labels as another scheme's (Table 4)
+    device: str = "auto"
+    dtype: Literal["auto", "float32", "bfloat16"] = "auto"
+
+
+class EncoderPredictor:
+    """Label pairs with a checkpoint of `train_encoder`. `settings` are the keys of EncoderSettings.
+
+    The scheme defaults to the first that the checkpoint was trained on.
+    """
+
+    def __init__(
+        self,
+        path: str | Path,
+        *,
+        scheme: str | Path | Scheme | None = None,
+        progress: bool | str = True,
+        **settings: Any,
+    ) -> None:
+        self.folder = Path(str(path).removeprefix("encoder:")).expanduser()
+        self.checkpoint = read_checkpoint(self.folder)
+        if not self.checkpoint.is_finished:
+            raise InputError(f"the training of {self.folder} has not finished; run its command again")
+        self._settings = asked = validate(EncoderSettings, settings)
+        self.scheme = self.checkpoint.schemes[0].build() if scheme is None else load_scheme(scheme)
+        self._decoder = Decoder(self.checkpoint, self.scheme, asked.decoding, asked.mapping)
+        self._dtype = choose_dtype(asked.device) if asked.dtype == "auto" else asked.dtype
+        self._known = set(self.checkpoint.documents)
+        self._title = progress if isinstance(progress, str) else "encoder" if progress else None
+
+    @cached_property
+    def network(self) -> "Network":
+        import torch
+
+        from llm_etre.backends.local.kernels import fuse
+        from llm_etre.encoder.weights import load_network
+
+        device = choose_device(self._settings.device)
+        network = load_network(self.checkpoint, self.folder, device, getattr(torch, self._dtype))
+        fuse(network.encoder)
+        network.use_cpu_kernels(self._dtype)
+        return network
+
+    def release(self) -> None:
+        if vars(self).pop("network", None):
+            gc.collect()
+
+    def predict(self, pairs: Iterable[Pair]) -> list[Prediction]:
+        return list(self.stream(pairs))
+
+    def stream(self, pairs: Iterable[Pair]) -> Iterator[Prediction]:
+        remaining = iter(pairs)
+        while chunk := list(islice(remaining, PAIRS_AT_ONCE)):
+            yield from self._predict(chunk)
+
+    def trained_on(self, pairs: Sequence[Pair]) -> list[bool]:
+        return trained_on(pairs, self._known)
+
+    def describe(self) -> dict[str, object]:
+        checkpoint = self.checkpoint
+        return {
+            **checkpoint.model_dump(
+                mode="json", include={"run", "recipe", "base_revision", "corpora", "epoch", "history"}
+            ),
+            "dtype": self._dtype,
+            "method": self._decoder.decoding,
+            "threshold": self._decoder.threshold,
+            "mapping": self._settings.mapping,
+        }
+
+    def _predict(self, pairs: Sequence[Pair]) -> list[Prediction]:
+        network, decoder, scheme = self.network, self._decoder, self.scheme
+        clock, seen = time.perf_counter(), self.trained_on(pairs)
+        encoded = network.inputs.encode(pairs)
+        tokens = {example.pairs[0]: len(example.tokens) for example in encoded.examples}
+        fields: dict[int, dict[str, Any]] = {
+            index: {
+                "label": None,
+                "status": Status.TOO_LONG,
+                "reason": f"the events' sentences take {length} tokens, and the model {network.inputs.limit}",
+            }
+            for index, length in encoded.too_long.items()
+        }
+        with show_progress(self._title, len(pairs) - len(fields)) as advance:
+            for indices, outputs in network.answer(encoded.examples):
+                probabilities = decoder.probabilities(outputs)
+                labels = decoder.labels(outputs, probabilities)
+                distributions = point_distributions(outputs).tolist() if decoder.has_points else None
+                seconds, clock = (time.perf_counter() - clock) / len(indices), time.perf_counter()
+                for row, (index, label) in enumerate(zip(indices, labels, strict=True)):
+                    points = (
+                        {p: distributions[row][POINTS.index(p)] for p in decoder.points}
+                        if distributions
+                        else {}
+                    )
+                    fields[index] = {
+                        "label": label,
+                        "probabilities": dict(zip(scheme.labels, probabilities[row].tolist(), strict=True)),
+                        "relations": {
+                            p: RELATIONS[values.index(max(values))] for p, values in points.items()
+                        },
+                        "points": points,
+                        "reason": decoder.reason(label),
+                        "note": "some pairs fit the model only without their context"
+                        * (index in encoded.narrowed),
+                        "usage": Usage(int(index in tokens), tokens.get(index, 0), 0, seconds),
+                    }
+                advance(len(indices))
+        return [
+            Prediction(pair, scheme, method=decoder.decoding, trained_on=seen[index], **fields[index])
+            for index, pair in enumerate(pairs)
+        ]

@@ -1,0 +1,59 @@
+"""Training and dev data that share no text."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from llm_etre.documents import Corpus, Document
+from llm_etre.encoder.leaks import marks, trained_on
+from llm_etre.errors import InputError
+from llm_etre.hashing import derive_seed, fingerprint
+
+DEV_SHARE = 0.15
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    train: Sequence[Corpus]
+    dev: Sequence[Corpus]
+
+    @property
+    def fingerprint(self) -> str:
+        parts = (self.train, self.dev)
+        return fingerprint([[(c.fingerprint, c.scheme.fingerprint) for c in part] for part in parts])
+
+
+def documents_of(corpora: Sequence[Corpus]) -> list[Document]:
+    return list({pair.document.fingerprint: pair.document for c in corpora for pair in c.pairs}.values())
+
+
+def labelled(corpus: Corpus) -> Corpus:
+    kept = corpus.subset(i for i, label in enumerate(corpus.labels) if label is not None)
+    if not kept.pairs:
+        raise InputError(f"{corpus.name} has no labels to train on; add a 'label' column")
+    return kept
+
+
+def without(corpus: Corpus, held_out: Sequence[Corpus]) -> Corpus:
+    """The pairs whose documents are not in any of `held_out`."""
+    leaking = trained_on(corpus.pairs, marks(documents_of(held_out)))
+    return corpus.subset(index for index, leaks in enumerate(leaking) if not leaks)
+
+
+def split_off_dev(corpus: Corpus) -> tuple[Corpus, Corpus]:
+    """Rows that share an id or a text stay on one side."""
+    names: dict[str, str] = {}
+    groups = [names.setdefault(pair.document.fingerprint, pair.document.id) for pair in corpus.pairs]
+    order = list(dict.fromkeys(names[mark] for mark in sorted(names)))  # by hash: at random, but for good
+    if len(order) < 2:
+        raise InputError(f"{corpus.name} has one document, so none can be held out; give --dev")
+    dev = set(order[: max(1, round(DEV_SHARE * len(order)))])
+    train, held = (
+        corpus.subset(i for i, g in enumerate(groups) if (g in dev) == side) for side in (False, True)
+    )
+    return train, held
+
+
+def sample(corpus: Corpus, fraction: float, seed: int) -> Corpus:
+    """A random share of the pairs. For one seed, a larger share holds the smaller."""
+    order = sorted(range(len(corpus)), key=lambda i: derive_seed(seed, corpus.pairs[i].fingerprint))
+    return corpus.subset(sorted(order[: max(1, round(fraction * len(corpus)))]))

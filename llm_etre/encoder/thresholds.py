@@ -1,0 +1,30 @@
+"""The Vague threshold. F1 ignores Vague, so the likeliest definite label pays well below one half."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from llm_etre.metrics import score
+
+CANDIDATES = np.linspace(0, 0.8, 81)
+SMOOTHING = 0.04  # a few dev documents make a jagged curve, whose highest spike is luck
+
+
+def decide(probabilities: np.ndarray, threshold: float | None) -> np.ndarray:
+    """(pairs, labels), with Vague last -> label indices. Without a threshold, the likeliest label."""
+    if threshold is None:
+        return np.asarray(probabilities.argmax(-1))
+    definite = probabilities[:, :-1]
+    return np.asarray(np.where(definite.max(-1) >= threshold, definite.argmax(-1), definite.shape[1]))
+
+
+def f1_at(
+    probabilities: np.ndarray, gold: Sequence[str | None], labels: Sequence[str], threshold: float | None
+) -> float:
+    return score(gold, (labels[index] for index in decide(probabilities, threshold).tolist())).f1
+
+
+def fit_threshold(probabilities: np.ndarray, gold: Sequence[str | None], labels: Sequence[str]) -> float:
+    scores = np.array([f1_at(probabilities, gold, labels, threshold) for threshold in CANDIDATES])
+    weights = np.exp(-0.5 * ((CANDIDATES[:, None] - CANDIDATES) / SMOOTHING) ** 2)
+    return round(float(CANDIDATES[(weights @ scores / weights.sum(1)).argmax()]), 2)

@@ -1,0 +1,200 @@
+"""The training loop: it keeps the best epoch on dev, and goes on after a kill."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from accelerate import Accelerator
+from torch import Tensor
+
+from llm_etre.backends.local.source import Source
+from llm_etre.documents import Corpus
+from llm_etre.encoder.checkpoint import PROGRESS, Checkpoint
+from llm_etre.encoder.decoding import Decoder
+from llm_etre.encoder.network import Network
+from llm_etre.encoder.schedule import Lesson, Schedule
+from llm_etre.encoder.splits import TrainingData
+from llm_etre.encoder.thresholds import f1_at, fit_threshold
+from llm_etre.encoder.weights import load_tensors, save_network, save_tensors
+from llm_etre.errors import InputError, RunStopped
+from llm_etre.hashing import derive_seed
+from llm_etre.metrics import score
+from llm_etre.progress import progress, say
+
+SAVE_SECONDS = 240.0
+WEIGHT_DECAY = 0.01
+
+
+@dataclass
+class _State:
+    step: int = 0
+    seconds: float = 0.0
+    loss: float = 0.0  # summed over this epoch
+    history: list[dict[str, Any]] = field(default_factory=list)
+
+    @property
+    def best(self) -> dict[str, Any]:
+        # Of equal scores, the later epoch has seen more.
+        return max(self.history, key=lambda epoch: (epoch["score"], epoch["epoch"]))
+
+
+class Trainer:
+    def __init__(
+        self, checkpoint: Checkpoint, data: TrainingData, source: Source, device: str, dtype: str
+    ) -> None:
+        self._checkpoint, self._recipe, self._data = checkpoint, checkpoint.recipe, data
+        self._accelerator = Accelerator(device_placement=False)
+        if self._accelerator.num_processes > 1:
+            raise InputError("training runs in one process; start it without `accelerate launch`")
+        torch.manual_seed(derive_seed(self._recipe.seed))
+        self._network = network = Network.pretrained(source, self._recipe, data.train[0].scheme).to(device)
+        network.use_cpu_kernels(dtype)
+        network.freeze(self._recipe.frozen)
+        self._trained = {name: weight for name, weight in network.named_parameters() if weight.requires_grad}
+        network.autocast = torch.bfloat16 if dtype == "bfloat16" else None
+        self._schedule = Schedule(data.train, network.inputs, self._recipe)
+        self._dev = [network.inputs.encode(corpus.pairs).examples for corpus in data.dev]
+
+        rates = {"encoder": self._recipe.learning_rate}
+        rates["head"] = self._recipe.head_learning_rate or self._recipe.learning_rate
+        groups = [
+            {"params": [w for name, w in self._trained.items() if name.startswith(part)], "peak": rate}
+            for part, rate in rates.items()
+        ]
+        self._optimizer = torch.optim.AdamW(groups, weight_decay=WEIGHT_DECAY, fused=True)
+        self._state, self._best = _State(), dict[str, Tensor]()
+
+    def run(self, folder: Path) -> Checkpoint:
+        if (folder / PROGRESS).exists():
+            self._resume(folder / PROGRESS)
+        state, steps, recipe = self._state, self._schedule.steps, self._recipe
+        saved = time.perf_counter()
+        started = saved - state.seconds
+        for epoch in range(len(state.history), recipe.epochs):
+            batches = self._schedule.batches(epoch)[state.step - epoch * steps :]
+            self._network.train()
+            with progress(f"epoch {epoch + 1} of {recipe.epochs}", len(batches)) as advance:
+                for batch in batches:
+                    self._step(batch)
+                    advance(1)
+                    state.seconds = time.perf_counter() - started
+                    if time.perf_counter() - saved > SAVE_SECONDS:
+                        self._save_progress(folder / PROGRESS)
+                        saved = time.perf_counter()
+            self._end_epoch()
+            scores = [record["score"] for record in state.history]
+            if epoch - scores.index(max(scores)) >= recipe.patience:
+                break
+        return self._finish(folder)
+
+    def _step(self, batch: Sequence[Lesson]) -> None:
+        step, total = self._state.step, self._schedule.steps * self._recipe.epochs
+        torch.manual_seed(derive_seed(self._recipe.seed, "dropout", step))  # so no generator needs saving
+        warmup = max(1.0, self._recipe.warmup * total)
+        for group in self._optimizer.param_groups:
+            group["lr"] = group["peak"] * min(
+                (step + 1) / warmup, (total - step) / max(1.0, total - warmup), 1
+            )
+
+        outputs = self._network([lesson.example for lesson in batch]).split([len(x.labels) for x in batch])
+        gold = [
+            self._network.head.likelihoods(output, lesson.scheme)[range(len(output)), lesson.labels]
+            for lesson, output in zip(batch, outputs, strict=True)
+        ]
+        loss = -(torch.cat(gold) + 1e-9).log().sum() / self._schedule.pairs_a_batch
+        if not loss.isfinite():
+            raise RunStopped("the loss is no longer a number; lower the learning rate")
+        self._accelerator.backward(loss)
+        self._accelerator.clip_grad_norm_(self._trained.values(), 1.0)
+        self._optimizer.step()
+        self._optimizer.zero_grad()
+        self._state.step += 1
+        self._state.loss += loss.item()
+
+    def _end_epoch(self) -> None:
+        """All dev sets count alike: one of five documents is too noisy to choose by."""
+        state, decoders = self._state, [Decoder(self._checkpoint, corpus.scheme) for corpus in self._data.dev]
+        answers = [self._answer_dev(number) for number in range(len(decoders))]
+        thresholds, dev = {}, {}
+        for scheme in {decoder.scheme.fingerprint: decoder.scheme for decoder in decoders}.values():
+            own = [
+                i for i, decoder in enumerate(decoders) if decoder.scheme.fingerprint == scheme.fingerprint
+            ]
+            probabilities = {i: decoders[i].probabilities(answers[i][0]) for i in own}
+            gold = [label for i in own for label in answers[i][1].labels]
+            threshold = fit_threshold(np.concatenate(list(probabilities.values())), gold, scheme.labels)
+            thresholds[scheme.fingerprint] = threshold
+            for i in own:
+                outputs, corpus = answers[i]
+                plain = decoders[i].labels(outputs, probabilities[i])
+                dev[corpus.name] = {
+                    "plain": round(score(corpus.labels, plain).f1, 2),
+                    "threshold": round(f1_at(probabilities[i], corpus.labels, scheme.labels, threshold), 2),
+                }
+        used = "threshold" if self._recipe.encoding == "window" else "plain"
+        record = {
+            "epoch": len(state.history) + 1,
+            "seconds": round(state.seconds, 1),
+            "loss": round(state.loss / self._schedule.steps, 4),
+            "score": round(sum(scores[used] for scores in dev.values()) / len(dev), 2),
+            "dev": dev,
+            "thresholds": thresholds,
+        }
+        state.history.append(record)
+        state.loss = 0.0
+        if state.best is record:
+            self._best = {
+                name: weight.detach().to("cpu", copy=True) for name, weight in self._trained.items()
+            }
+        scores = ", ".join(f"{name} {scores[used]:.1f}" for name, scores in dev.items())
+        say(f"epoch {record['epoch']}: loss {record['loss']:.3f}; F1 on {scores}; {state.seconds:.0f} s")
+
+    def _answer_dev(self, number: int) -> tuple[np.ndarray, Corpus]:
+        corpus = self._data.dev[number]
+        if not self._dev[number]:
+            raise InputError(f"no pair of {corpus.name} fits the model")
+        indices, outputs = zip(*self._network.answer(self._dev[number]), strict=True)
+        return np.concatenate(outputs), corpus.subset(index for part in indices for index in part)
+
+    def _finish(self, folder: Path) -> Checkpoint:
+        self._network.load_state_dict(self._best, strict=False)
+        save_network(self._network, folder)
+        best = self._state.best
+        schemes = [
+            trained.model_copy(update={"threshold": best["thresholds"].get(trained.build().fingerprint)})
+            for trained in self._checkpoint.schemes
+        ]
+        history = [
+            {key: v for key, v in epoch.items() if key != "thresholds"} for epoch in self._state.history
+        ]
+        finished = {"is_finished": True, "epoch": best["epoch"], "history": history, "schemes": schemes}
+        checkpoint = self._checkpoint.model_copy(update=finished)
+        checkpoint.save(folder)
+        (folder / PROGRESS).unlink(missing_ok=True)
+        return checkpoint
+
+    def _save_progress(self, path: Path) -> None:
+        tensors: dict[str, Tensor] = {f"best/{name}": weight for name, weight in self._best.items()}
+        for name, weight in self._trained.items():
+            tensors |= {
+                f"{kind}/{name}": t for kind, t in {"now": weight, **self._optimizer.state[weight]}.items()
+            }
+        save_tensors(path, tensors, asdict(self._state))
+
+    def _resume(self, path: Path) -> None:
+        tensors, state = load_tensors(path)
+        self._state = _State(**state)
+        for key, tensor in tensors.items():
+            kind, _, name = key.partition("/")
+            weight = self._trained[name]
+            if kind == "best":
+                self._best[name] = tensor.clone()
+            elif kind == "now":
+                weight.detach().copy_(tensor)
+            else:
+                self._optimizer.state[weight][kind] = tensor.to(weight.device, copy=True)
+        say(f"resuming at step {self._state.step}")

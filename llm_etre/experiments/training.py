@@ -1,0 +1,170 @@
+"""Train an encoder on named corpora and files."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from llm_etre.algebra import Scheme
+from llm_etre.backends.local.hardware import choose_device, choose_dtype
+from llm_etre.backends.local.source import resolve
+from llm_etre.corpora import BENCHMARKS, load_corpus
+from llm_etre.documents import Corpus
+from llm_etre.encoder import splits
+from llm_etre.encoder.checkpoint import DESCRIPTION, PROGRESS, Checkpoint, TrainedScheme, read_checkpoint
+from llm_etre.encoder.leaks import marks
+from llm_etre.encoder.predictor import EncoderPredictor, EncoderSettings
+from llm_etre.encoder.recipe import Recipe
+from llm_etre.errors import InputError
+from llm_etre.hashing import fingerprint
+from llm_etre.progress import say
+from llm_etre.settings import validate
+
+Sources = str | Path | Sequence[str | Path]
+
+
+def train_encoder(
+    corpora: Sources,
+    output: str | Path,
+    *,
+    dev: Sources = (),
+    scheme: str | Path | Scheme | None = None,
+    overwrite: bool = False,
+    device: str = "auto",
+    dtype: str = "auto",
+    **recipe: Any,
+) -> EncoderPredictor:
+    """Train, resume, or find the work already done. `recipe` holds the keys of Recipe.
+
+    `scheme` is that of the tables among `corpora`.
+    """
+    hardware = validate(EncoderSettings, {"device": device, "dtype": dtype})
+    training = Training(corpora, dev, validate(Recipe, recipe), scheme)
+    training.run(Path(output), hardware, overwrite)
+    return EncoderPredictor(output, device=device, dtype=dtype)
+
+
+class Training:
+    """Making one reads and checks the data, and loads no model. Paths start at `base`."""
+
+    def __init__(
+        self,
+        corpora: Sources,
+        dev: Sources,
+        recipe: Recipe,
+        scheme: str | Path | Scheme | None = None,
+        base: Path = Path(),
+    ) -> None:
+        self._recipe = recipe
+        data, self._left_out = _gather(_listed(corpora), _listed(dev), scheme, base)
+        self._data = splits.TrainingData(
+            [splits.sample(c, recipe.fraction, recipe.seed) for c in data.train], data.dev
+        )
+        self._source = resolve(recipe.base.removeprefix("hf:"), base=base)
+        names = sorted({corpus.scheme.name for corpus in self._data.train})
+        if recipe.head == "classifier" and len(names) > 1:
+            raise InputError(
+                f"a classifier knows one scheme, not {' and '.join(names)}; use the unified head"
+            )
+
+    @cached_property
+    def checkpoint(self) -> Checkpoint:
+        """What is known before training."""
+        recipe, train = self._recipe.model_copy(update={"base": self._source.name}), self._data.train
+        schemes = {corpus.scheme.fingerprint: corpus.scheme for corpus in train}.values()
+        return Checkpoint(
+            run=fingerprint(recipe.model_dump(), self._source.revision, self._data.fingerprint),
+            recipe=recipe,
+            base_revision=self._source.revision,
+            corpora={corpus.name: len(corpus) for corpus in train},
+            schemes=[TrainedScheme(name=scheme.name, labels=scheme.definitions) for scheme in schemes],
+            documents=sorted(marks(splits.documents_of(train))),
+        )
+
+    def run(self, folder: Path, hardware: EncoderSettings, overwrite: bool = False) -> None:
+        if (
+            not (folder / DESCRIPTION).exists()
+            and folder.exists()
+            and (folder.is_file() or any(folder.glob("[!.]*")))
+        ):
+            raise InputError(f"{folder} is not empty, and is no checkpoint; choose another folder")
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            with FileLock(folder / ".lock", timeout=0):
+                self._run(folder, hardware, overwrite)
+        except Timeout:
+            raise InputError(f"another process is training into {folder}") from None
+
+    def _run(self, folder: Path, hardware: EncoderSettings, overwrite: bool) -> None:
+        earlier = read_checkpoint(folder) if (folder / DESCRIPTION).exists() and not overwrite else None
+        if earlier and earlier.run != self.checkpoint.run:
+            raise InputError(
+                f"{folder} was made with other data or settings; choose another, or add --overwrite"
+            )
+        if earlier and earlier.is_finished:
+            return
+        for corpus in self._data.train:
+            count = self._left_out.get(corpus.name)
+            say(
+                f"{corpus.name}: {len(corpus)} pairs"
+                + (f", without {count} in dev or test documents" if count else "")
+            )
+
+        from llm_etre.encoder.training import Trainer
+
+        dtype = choose_dtype(hardware.device) if hardware.dtype == "auto" else hardware.dtype
+        trainer = Trainer(self.checkpoint, self._data, self._source, choose_device(hardware.device), dtype)
+        if earlier is None:  # only now, so that a mistake in the command has cost no checkpoint
+            (folder / PROGRESS).unlink(missing_ok=True)
+            self.checkpoint.save(folder)
+        trainer.run(folder)
+
+
+def _listed(sources: Sources) -> list[str]:
+    return [str(source) for source in ([sources] if isinstance(sources, str | Path) else sources)]
+
+
+def _gather(
+    sources: Sequence[str], dev_sources: Sequence[str], scheme: str | Path | Scheme | None, base: Path
+) -> tuple[splits.TrainingData, dict[str, int]]:
+    """The data, and how many pairs each corpus lost to dev and test documents."""
+
+    def load(source: str, split: str) -> tuple[Corpus, str | None]:
+        name, _, given = source.lower().replace("-", "").partition(":")
+        if name in BENCHMARKS:
+            return load_corpus(f"{name}:{given or split}"), name
+        return splits.labelled(load_corpus(source, scheme, base)), None
+
+    train, dev = [], [load(source, "dev")[0] for source in dev_sources]
+    if tests := [corpus.name for corpus in dev if corpus.name.endswith(":test")]:
+        raise InputError(f"{tests[0]} is a test set, and nothing may be chosen on it; use its dev split")
+    for source in sources:
+        corpus, benchmark = load(source, "train")
+        if benchmark and not corpus.name.endswith(":train"):
+            raise InputError(f"training on {corpus.name} would leak; use {benchmark}:train")
+        if not benchmark and (leaked := len(corpus) - len(splits.without(corpus, dev))) and dev_sources:
+            raise InputError(
+                f"{leaked} pairs of {corpus.name} are in dev documents, which would leak; part them"
+            )
+        if not dev_sources:
+            corpus, held = (
+                (corpus, load_corpus(f"{benchmark}:dev")) if benchmark else splits.split_off_dev(corpus)
+            )
+            dev.append(held)
+        train.append(corpus)
+    if not train:
+        raise InputError("name a corpus or a labelled table to train on")
+
+    # Every benchmark's, named or not: MATRES's training set holds TB-Dense's test documents.
+    held_out = list(dev)
+    for name in BENCHMARKS:
+        with suppress(InputError):  # it is not on this machine
+            held_out += [load_corpus(f"{name}:{split}") for split in ("dev", "test")]
+    clean = [splits.without(corpus, held_out) for corpus in train]
+    if empty := [corpus.name for corpus in clean if not corpus.pairs]:
+        raise InputError(f"every pair of {empty[0]} is in a dev or test document, which would leak")
+    left_out = {corpus.name: len(corpus) - len(kept) for corpus, kept in zip(train, clean, strict=True)}
+    return splits.TrainingData(clean, dev), left_out

@@ -1,5 +1,6 @@
 """What a predictor returns, and the prediction CSV."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -27,6 +28,7 @@ class Status(StrEnum):
 
 # The model never saw these pairs, so a run that has any is incomplete.
 UNANSWERED = (Status.ERROR, Status.TOO_LONG)
+ABSTAINED = "?"  # in the `votes` column
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,10 +77,18 @@ class Prediction:
     usage: Usage = field(default=Usage(), repr=False)
     exchanges: tuple[Exchange, ...] = field(default=(), repr=False)
     trained_on: bool = field(default=False, repr=False)  # the model learnt from this pair's document
+    votes: tuple[str | None, ...] = field(default=(), repr=False)  # each sample's label, if there are several
+    context: int = field(default=1, repr=False)  # the sentences on each side that show with the pair
 
     @property
     def confidence(self) -> float | None:
         return self.probabilities.get(self.label) if self.label else None
+
+
+def majority(votes: Iterable[str | None]) -> str | None:
+    """The commonest label, or None on a tie or with no vote."""
+    ranked = Counter(filter(None, votes)).most_common(2)
+    return ranked[0][0] if ranked and (len(ranked) == 1 or ranked[0][1] > ranked[1][1]) else None
 
 
 class Predictor(Protocol):
@@ -106,7 +116,7 @@ def prediction_columns(scheme: Scheme) -> list[str]:
         *POINTS,
         *(f"p_{label}" for label in scheme.labels),
         *(f"{point}_{relation}" for point in POINTS for relation in RELATIONS),
-        *("method", "scheme", "trained_on"),
+        *("method", "scheme", "trained_on", "doc_hash", "distance", "first_in_text", "votes"),
     ]
 
 
@@ -132,6 +142,12 @@ def prediction_row(prediction: Prediction, gold: str | None) -> dict[str, object
         "method": prediction.method,
         "scheme": prediction.scheme.name,
         "trained_on": "yes" if prediction.trained_on else None,
+        "doc_hash": pair.document.fingerprint[:12],
+        "distance": abs(
+            pair.document.sentence_at(pair.first.start) - pair.document.sentence_at(pair.second.start)
+        ),
+        "first_in_text": 1 if pair.first.start < pair.second.start else 2,
+        "votes": " ".join(label or ABSTAINED for label in prediction.votes),
     }
 
 

@@ -169,6 +169,11 @@ def test_cpu_kernels_train_like_the_stock_ones(tiny):
     torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-3)
 
 
+def test_padding_that_sees_no_token_stays_finite_in_bfloat16(quick, tiny):
+    checkpoint = quick("model", base=str(tiny("modernbert")), dtype="bfloat16").checkpoint
+    assert checkpoint.history[-1]["loss"] < checkpoint.history[0]["loss"]
+
+
 def test_it_stops_early_and_keeps_the_best_epoch(quick):
     checkpoint = quick("model", epochs=60, patience=2).checkpoint
     scores = [epoch["score"] for epoch in checkpoint.history]

@@ -31,6 +31,7 @@ KINDS = {
     "alibi": (tf.BloomConfig, {"hidden_size": 32, "n_layer": 2, "n_head": 4, "initializer_range": 0.2}),
     "t5": (tf.T5Config, T5 | {"decoder_start_token_id": 0}),
     "bart": (tf.BartConfig, BART | {"d_model": 32, "init_std": 0.2, "forced_eos_token_id": None}),
+    "modernbert": (tf.ModernBertConfig, SMALL | {"local_attention": 4, "cls_token_id": 2, "sep_token_id": 1}),
     "bert": (tf.BertConfig, SMALL | {"max_position_embeddings": 128}),
 }
 
@@ -68,6 +69,6 @@ def save(kind, folder, seed=0, chat=CHAT, **changes):
 
 
 def auto_class(config):
-    if config.model_type == "bert":
+    if config.model_type.endswith("bert"):
         return tf.AutoModel
     return tf.AutoModelForSeq2SeqLM if config.is_encoder_decoder else tf.AutoModelForCausalLM

@@ -59,10 +59,17 @@ class Outcome:
 def detail_line(prediction: Prediction, gold: str | None) -> str:
     """A prediction with its prompts and replies, as a line of JSON."""
     pair = prediction.pair
+    spans = pair.window(prediction.context)
+    starts = [pair.document.offset_in_excerpt(spans, event.start) for event in (pair.first, pair.second)]
     record = {
         "doc_id": pair.document.id,
         "event1_id": pair.first.id,
         "event2_id": pair.second.id,
+        "passage": pair.document.excerpt(spans),
+        "events": [
+            [starts[0], starts[0] + len(pair.first.text)],
+            [starts[1], starts[1] + len(pair.second.text)],
+        ],
         "gold": gold,
         "label": prediction.label,
         "status": prediction.status,

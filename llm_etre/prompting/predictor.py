@@ -292,4 +292,6 @@ class PromptPredictor:
             next((reply.note for reply in replies if reply.note), ""),
             usage,
             exchanges,
+            votes=tuple(each.vote for each in verdicts) if self.samples > 1 else (),
+            context=self.strategy.context,
         )

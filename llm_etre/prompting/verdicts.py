@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from llm_etre.algebra import RELATIONS, VAGUE, PointRelation, Rules
-from llm_etre.predictions import UNANSWERED, Status
+from llm_etre.predictions import UNANSWERED, Status, majority
 from llm_etre.prompting.point_tables import point_distribution, point_relation
 from llm_etre.prompting.questions import POINT_QUESTIONS, PointQuestion
 
@@ -28,6 +28,10 @@ class Verdict:
     probabilities: Mapping[str, float] = field(default_factory=dict)
     relations: Mapping[str, PointRelation] = field(default_factory=dict)
     points: Mapping[str, Sequence[float]] = field(default_factory=dict)
+
+    @property
+    def vote(self) -> str | None:
+        return None if self.status is Status.UNPARSED else self.label
 
 
 def label_verdict(answer: Answer) -> Verdict:
@@ -70,12 +74,12 @@ def vote(verdicts: Sequence[Verdict], labels: Sequence[str]) -> Verdict:
         return verdicts[0]
     if missing := [verdict for verdict in verdicts if verdict.status in UNANSWERED]:
         return missing[0]
-    voters = [v for v in verdicts if v.label is not None and v.status is not Status.UNPARSED]
+    voters = [verdict for verdict in verdicts if verdict.vote]
     if not voters:
         return _commonest_status(verdicts)
 
     counts = Counter(verdict.label for verdict in voters)
-    (winner, most), *others = counts.most_common()
+    winner = majority(verdict.vote for verdict in voters)
     tally = ", ".join(f"{label} {counts[label]}" for label in labels if counts[label])
     abstained = len(verdicts) - len(voters)
     reason = f"votes: {tally}" + (f", no answer {abstained}" if abstained else "")
@@ -85,7 +89,7 @@ def vote(verdicts: Sequence[Verdict], labels: Sequence[str]) -> Verdict:
         for point in voters[0].points
     }
     shares = {label: counts[label] / len(voters) for label in labels}
-    if others and others[0][1] == most:
+    if winner is None:
         return Verdict(VAGUE, Status.TIE, reason, shares, dict.fromkeys(points, PointRelation.VAGUE), points)
     leader = _commonest_status([verdict for verdict in voters if verdict.label == winner])
     return replace(leader, reason=reason, probabilities=shares, points=points)

@@ -82,10 +82,10 @@ def _attention(
     scores = (key @ grouped.mT).mT.contiguous() if queries == 1 else grouped @ key.mT
     by_head = scores.view(rows, heads, queries, -1)
     for bias in (position_bias, attention_mask):
+        if bias is not None and bias.dtype != scores.dtype:  # under autocast; fp32's least is bf16's -inf
+            bias = bias.clamp(min=torch.finfo(scores.dtype).min).to(scores.dtype)
         if bias is not None:
-            by_head = (
-                by_head + bias.to(scores.dtype) if scores.requires_grad else by_head.add_(bias.contiguous())
-            )
+            by_head = by_head + bias if scores.requires_grad else by_head.add_(bias.contiguous())
     weights = by_head.softmax(-1) if scores.requires_grad else torch.softmax(by_head, -1, out=by_head)
     output = _dropout(weights, dropout).view_as(scores) @ value
     return output.view(rows, heads, queries, -1).transpose(1, 2).contiguous(), None

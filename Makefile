@@ -19,6 +19,7 @@ bench: .venv/installed
 	$(BIN)/python benchmarks/local.py
 	$(BIN)/python benchmarks/api.py
 	$(BIN)/python benchmarks/commands.py
+	$(BIN)/python benchmarks/report.py
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -13,6 +13,9 @@ if TYPE_CHECKING:
     from llm_etre.encoder.predictor import EncoderPredictor as EncoderPredictor
     from llm_etre.errors import InputError as InputError
     from llm_etre.errors import RunStopped as RunStopped
+    from llm_etre.evaluation.report import write_report as write_report
+    from llm_etre.experiments.bundle import write_bundle as write_bundle
+    from llm_etre.experiments.replay import replay_bundle as replay_bundle
     from llm_etre.experiments.runner import run_experiment as run_experiment
     from llm_etre.experiments.training import train_encoder as train_encoder
     from llm_etre.metrics import evaluate as evaluate
@@ -34,6 +37,9 @@ _EXPORTS = {
     "run_experiment": "experiments.runner",
     "train_encoder": "experiments.training",
     "EncoderPredictor": "encoder.predictor",
+    "write_report": "evaluation.report",
+    "write_bundle": "experiments.bundle",
+    "replay_bundle": "experiments.replay",
     "evaluate": "metrics",
     "Prediction": "predictions",
     "Status": "predictions",

@@ -66,6 +66,13 @@ def replacing(path: Path) -> Iterator[TextIO]:
         temporary.replace(target)
 
 
+def details_folder(parent: Path) -> Path:
+    """The folder for whatever quotes a passage, which git ignores."""
+    with replacing(parent / "details" / ".gitignore") as ignore:
+        ignore.write("# These files quote passages.\n*\n")
+    return parent / "details"
+
+
 def refuse_overwriting(output: Path, inputs: Iterable[str | Path]) -> None:
     for source in inputs:
         if os.path.isfile(source) and output.exists() and output.samefile(source):  # noqa: PTH113

@@ -32,17 +32,17 @@ def score(gold: Iterable[str | None], predicted: Iterable[str | None]) -> Scores
     n_predicted = sum(n for _, definite, _, n in cells if definite)
     n_both = sum(n for gold_definite, definite, _, n in cells if gold_definite and definite)
     by_label = [
-        _percent(2 * confusion[label, label], sum(n * cell.count(label) for cell, n in confusion.items()))
+        percent(2 * confusion[label, label], sum(n * cell.count(label) for cell, n in confusion.items()))
         for label in sorted({label for cell in confusion for label in cell if label and label != VAGUE})
     ]
     return Scores(
         n_pairs=confusion.total(),
-        precision=_percent(correct, n_predicted),
-        recall=_percent(correct, n_gold),
-        f1=_percent(2 * correct, n_predicted + n_gold),
-        accuracy=_percent(correct + confusion[VAGUE, VAGUE], confusion.total()),
-        accuracy_gold_definite=_percent(correct, n_gold),
-        accuracy_both_definite=_percent(correct, n_both),
+        precision=percent(correct, n_predicted),
+        recall=percent(correct, n_gold),
+        f1=percent(2 * correct, n_predicted + n_gold),
+        accuracy=percent(correct + confusion[VAGUE, VAGUE], confusion.total()),
+        accuracy_gold_definite=percent(correct, n_gold),
+        accuracy_both_definite=percent(correct, n_both),
         macro_f1=sum(by_label) / max(1, len(by_label)),
         n_unlabelled=sum(n for (_, p), n in confusion.items() if p is None),
     )
@@ -73,5 +73,5 @@ def refuse_leak(name: object, gold: Iterable[str | None], trained_on: Iterable[b
         )
 
 
-def _percent(part: int, whole: int) -> float:
+def percent(part: int, whole: int) -> float:
     return 100 * part / whole if whole else 0.0

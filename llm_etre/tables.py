@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import TextIO
 
@@ -64,6 +65,15 @@ def read_table(path: Path, required: str) -> Iterator[tuple[int, dict[str, str]]
             f"{path}, line {line}: {error}; a cell that starts with a double quote must end with one, "
             "and double those inside it"
         ) from None
+
+
+def header_of(path: Path, required: str) -> set[str]:
+    """The columns' names, or none if the file has no `required` column."""
+    with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
+        try:
+            return set(_find_header(path, list(islice(file, HEADER_WITHIN)), required)[2])
+        except InputError:
+            return set()
 
 
 def _find_header(path: Path, lines: list[str], required: str) -> tuple[int, str, list[str]]:

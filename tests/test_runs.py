@@ -81,7 +81,7 @@ def test_score_matches_gold_either_way_round(cli):
     ).items()
     assert "p2 e1 e2" in result.err
     write("p.csv", "doc_id,label\np9,after\n")
-    assert "line 2: the pair p9 e1 e2 is not in" in cli("score", "p.csv", "--gold", "pairs.csv", code=2).err
+    assert "not in pairs.csv: line 2: p9 e1 e2" in cli("score", "p.csv", "--gold", "pairs.csv", code=2).err
 
 
 def test_a_killed_run_resumes_to_the_same_files(cli, tiny, monkeypatch):

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Mapping
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -74,6 +75,16 @@ class Scheme:
     def __repr__(self) -> str:
         return f"Scheme({self.name!r})"
 
+    def describe(self) -> dict[str, object]:
+        """As plain data, which `scheme_from` reads."""
+        labels = {
+            label: d.model_dump(mode="json", exclude_defaults=True) for label, d in self.definitions.items()
+        }
+        is_bundled = self.name in SCHEMES and self is _bundled(self.name)
+        return {"name": self.name, "fingerprint": self.fingerprint} | (
+            {} if is_bundled else {"labels": labels}
+        )
+
     def find(self, text: str) -> str | None:
         return self._spellings.get(spelling(text).replace(" ", ""))
 
@@ -94,6 +105,12 @@ def load_scheme(scheme: str | Path | Scheme) -> Scheme:
     if name not in SCHEMES:
         raise InputError(unknown("scheme", str(scheme), SCHEMES))
     return _bundled(name)
+
+
+def scheme_from(description: Mapping[str, Any]) -> Scheme:
+    if "labels" not in description:
+        return load_scheme(description["name"])
+    return Scheme(description["name"], validate(SchemeFile, {"labels": description["labels"]}).labels)
 
 
 def infer_scheme(labels: Collection[str]) -> Scheme:

@@ -144,7 +144,7 @@ class Claim:
 
     def put(self, replies: Iterable[tuple[str, Reply]]) -> None:
         """Once this returns, all of them outlive a kill; before, none."""
-        rows = [(key, self._model, _encode(reply)) for key, reply in replies if reply.lasting]
+        rows = [(key, self._model, encode_reply(reply)) for key, reply in replies if reply.lasting]
         self._rows += rows
         self._journal.append(rows)
         if time.monotonic() - self._flushed > FLUSH_SECONDS:
@@ -155,7 +155,7 @@ class Claim:
         self._rows, self._flushed = [], time.monotonic()
 
 
-def _encode(reply: Reply) -> str:
+def encode_reply(reply: Reply) -> str:
     return json.dumps(
         {name: v for name, default in _DEFAULTS.items() if (v := getattr(reply, name)) != default}
     )

@@ -6,7 +6,7 @@ from contextlib import closing
 
 from llm_etre.backends.protocol import Backend, Finished, Reply, Request, request_keys
 from llm_etre.backends.store import Claim, Store
-from llm_etre.errors import RunStopped
+from llm_etre.errors import InputError, RunStopped
 from llm_etre.predictions import Status
 from llm_etre.progress import progress, say
 
@@ -87,3 +87,23 @@ class Submitter(Asker):
 
     def _stream(self, requests: Sequence[Request]) -> Generator[Finished, None, None]:
         return self.backend.submit(requests)
+
+
+class Collector(Asker):
+    """Asks nothing, and keeps what it reads from the store."""
+
+    def __init__(self, backend: Backend, store: Store | None) -> None:
+        super().__init__(backend, store)
+        self.replies: dict[str, Reply] = {}
+
+    def ask(self, requests: Sequence[Request]) -> list[Reply]:
+        replies = super().ask(requests)
+        if self.stopped:
+            raise self.stopped
+        self.replies.update(zip(request_keys(self.backend, requests), replies, strict=True))
+        return replies
+
+    def _complete(self, missing: dict[str, Request], replies: dict[str, Reply]) -> None:
+        raise InputError(
+            f"the store lacks {len(missing)} replies of {self.backend.identity['model']}; run it again first"
+        )

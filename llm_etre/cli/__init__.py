@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from llm_etre.cli import data, demo, predict, prompts, run, score, store, train
+from llm_etre.cli import data, demo, predict, prompts, report, run, score, store, train
 from llm_etre.errors import InputError, RunStopped
 from llm_etre.progress import say
 
@@ -17,7 +17,16 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo.demo, predict.predict, run.run, train.train, score.score):
+for command in (
+    demo.demo,
+    predict.predict,
+    run.run,
+    train.train,
+    score.score,
+    report.report,
+    report.bundle,
+    report.replay,
+):
     app.command()(command)
 app.add_typer(data.app, name="data")
 app.add_typer(prompts.app, name="prompts")

@@ -12,6 +12,7 @@ from llm_etre.cli.output import print_table
 def score(
     predictions: Annotated[Path, Argument(metavar="PREDICTIONS.csv")],
     gold: Annotated[str | None, Option(metavar="INPUT", help="Default: the file's gold column.")] = None,
+    scheme: Annotated[str | None, Option(help="Decode the stored points in this scheme.")] = None,
     as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
     allow_leak: options.AllowLeak = False,
 ) -> None:
@@ -19,11 +20,17 @@ def score(
     import json
     from dataclasses import asdict
 
+    from llm_etre.algebra import load_scheme
     from llm_etre.corpora import load_corpus
     from llm_etre.evaluation.scoring import score_file
     from llm_etre.progress import say
 
-    result = score_file(predictions, load_corpus(gold) if gold else None, allow_leak)
+    result = score_file(
+        predictions,
+        load_corpus(gold, scheme) if gold else None,
+        load_scheme(scheme) if scheme else None,
+        allow_leak,
+    )
     values = asdict(result.scores) | {"n_unanswered": result.n_unanswered, "n_missing": len(result.missing)}
     if as_json:
         print(json.dumps(values | {"complete": not (result.n_unanswered or result.missing)}))

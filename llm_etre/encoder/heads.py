@@ -84,6 +84,8 @@ class SymmetricClassifier(Head):
 
 
 def _both_ways(mlp: nn.Module, a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
+    # RoBERTa's states have a few dimensions near 30, whose products would swamp the MLP's updates.
+    a, b = a.tanh(), b.tanh()
     # Two calls of one shape round alike; two halves of one call need not.
     return mlp(torch.cat([a, b, a * b], -1)), mlp(torch.cat([b, a, a * b], -1))
 

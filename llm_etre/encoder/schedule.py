@@ -13,6 +13,7 @@ from llm_etre.hashing import derive_seed
 from llm_etre.progress import say
 
 MAX_REPEATS = 2
+LEAST_STEPS, MOST_EPOCHS = 240, 20
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class Schedule:
         largest = max(map(len, parts))
         self._lessons = [lesson for part in parts for lesson in part * min(MAX_REPEATS, largest // len(part))]
         self.steps = -(-len(self._lessons) // recipe.batch_size)  # in an epoch
+        self.epochs = recipe.epochs or min(max(2, LEAST_STEPS // self.steps), MOST_EPOCHS)
         # Windows differ in their number of pairs. A fixed divisor gives every pair the same weight.
         self.pairs_a_batch = sum(len(lesson.labels) for lesson in self._lessons) / self.steps
 

@@ -74,10 +74,10 @@ class Trainer:
         state, steps, recipe = self._state, self._schedule.steps, self._recipe
         saved = time.perf_counter()
         started = saved - state.seconds
-        for epoch in range(len(state.history), recipe.epochs):
+        for epoch in range(len(state.history), self._schedule.epochs):
             batches = self._schedule.batches(epoch)[state.step - epoch * steps :]
             self._network.train()
-            with progress(f"epoch {epoch + 1} of {recipe.epochs}", len(batches)) as advance:
+            with progress(f"epoch {epoch + 1} of {self._schedule.epochs}", len(batches)) as advance:
                 for batch in batches:
                     self._step(batch)
                     advance(1)
@@ -92,7 +92,7 @@ class Trainer:
         return self._finish(folder)
 
     def _step(self, batch: Sequence[Lesson]) -> None:
-        step, total = self._state.step, self._schedule.steps * self._recipe.epochs
+        step, total = self._state.step, self._schedule.steps * self._schedule.epochs
         torch.manual_seed(derive_seed(self._recipe.seed, "dropout", step))  # so no generator needs saving
         warmup = max(1.0, self._recipe.warmup * total)
         for group in self._optimizer.param_groups:

@@ -1,1 +1,1 @@
-"""Scoring stored predictions."""
+"""Scores, statistics and reports, from stored predictions."""

@@ -1,13 +1,18 @@
 """Score a prediction CSV, ours or anyone's."""
 
+import json
 from collections import defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
+from typing import Any
 
-from llm_etre.algebra import SCHEMES, Scheme, infer_scheme, load_scheme
+from llm_etre.algebra import POINTS, RELATIONS, SCHEMES, PointRelation, Scheme, infer_scheme, load_scheme
+from llm_etre.algebra.scheme import scheme_from
 from llm_etre.documents import Corpus
 from llm_etre.errors import InputError
+from llm_etre.files import read_text
 from llm_etre.metrics import Scores, refuse_leak, score
 from llm_etre.predictions import UNANSWERED
 from llm_etre.tables import read_table
@@ -22,19 +27,28 @@ class FileScores:
     missing: Sequence[str]  # gold pairs that the file lacks; they are not scored
 
 
-def score_file(path: Path, gold: Corpus | None = None, allow_leak: bool = False) -> FileScores:
-    """Against `gold`, matched by ids, or else against the file's own `gold` column."""
+def score_file(
+    path: Path, gold: Corpus | None = None, scheme: Scheme | None = None, allow_leak: bool = False
+) -> FileScores:
+    """Against `gold`, matched by ids, or else against the file's own `gold` column.
+
+    A `scheme` other than the one that the file names decodes its points anew.
+    """
     rows = list(read_table(path, "label"))
     missing: list[str] = []
+    named = rows[0][1].get("scheme") if rows else None
+    if scheme and named and named != scheme.name:
+        if gold is None:
+            raise InputError(f"the gold labels of {path} are not those of {scheme.name}; give --gold")
+        rows = [(line, row | {"label": _decode(f"{path}, line {line}", row, scheme)}) for line, row in rows]
+    elif gold and named and named != gold.scheme.name:
+        raise InputError(
+            f"{path} is in the scheme {named}; add --scheme {gold.scheme.name} to decode it anew"
+        )
     if gold is None:
-        scheme = _own_scheme(rows)
-        expected, predicted = _labels(path, rows, "gold", scheme), _labels(path, rows, "label", scheme)
+        scheme = scheme or file_scheme(path, rows)
+        expected, predicted = (read_labels(path, rows, column, scheme) for column in ("gold", "label"))
     else:
-        named = {row.get("scheme") or gold.scheme.name for _, row in rows} - {gold.scheme.name}
-        if named:
-            raise InputError(
-                f"{path} is in the scheme {named.pop()}, but {gold.name} is in {gold.scheme.name}"
-            )
         expected, predicted, missing = _match(path, rows, gold)
     if not allow_leak:
         refuse_leak(path, expected, (bool(row.get("trained_on")) for _, row in rows))
@@ -44,21 +58,48 @@ def score_file(path: Path, gold: Corpus | None = None, allow_leak: bool = False)
     return FileScores(scores, sum(row.get("status") in UNANSWERED for _, row in rows), missing)
 
 
-def _own_scheme(rows: Rows) -> Scheme | None:
-    """None for a scheme of the user's own, whose labels we wrote ourselves."""
+def _decode(place: str, row: Mapping[str, str], scheme: Scheme) -> str:
+    """Single prompts and hard logic go by the point relations, as their runs do; others by probabilities."""
+    if not row["label"]:
+        return ""
+    rules = scheme.prompt_rules if row.get("method") in ("score", "generate") else scheme.rules
+    points = [point for point in POINTS if row.get(point)]
+    try:
+        if row.get("method") in ("score", "generate", "hard") and not row.get("votes"):
+            return rules.decode({point: PointRelation(row[point]) for point in points})
+        probabilities = rules.probabilities({p: [float(row[f"{p}_{r}"]) for r in RELATIONS] for p in points})
+    except (ValueError, KeyError) as error:
+        raise InputError(f"{place}: cannot decode as {scheme.name}: {error}") from None
+    return max(probabilities, key=probabilities.__getitem__)
+
+
+def manifest_cells(folder: Path) -> Mapping[str, Any]:
+    try:
+        return dict(json.loads(read_text(folder / "manifest.json"))["cells"])
+    except (ValueError, KeyError, TypeError):  # none, or another program's
+        return {}
+
+
+def file_scheme(path: Path, rows: Rows) -> Scheme:
+    """The scheme that the file names, or else the one that its labels belong to."""
     if rows and (name := rows[0][1].get("scheme")):
-        return load_scheme(name) if name in SCHEMES else None
+        if entry := manifest_cells(path.parent).get(path.stem):
+            return scheme_from(entry["scheme"])
+        if name not in SCHEMES:
+            raise InputError(f"{path} is in a scheme of your own; give its file with --scheme")
+        return load_scheme(name)
     return infer_scheme(
         {row[key] for _, row in rows for key in ("gold", "label") if row.get(key, "").strip()}
     )
 
 
-def _labels(path: Path, rows: Rows, column: str, scheme: Scheme | None) -> list[str | None]:
+def read_labels(path: Path, rows: Rows, column: str, scheme: Scheme) -> list[str | None]:
     labels: list[str | None] = []
+    label_of = cache(scheme.label)
     for line, row in rows:
         try:
             text = row.get(column, "").strip()
-            labels.append((scheme.label(text) if scheme else text) if text else None)
+            labels.append(label_of(text) if text else None)
         except InputError as error:
             raise InputError(f"{path}, line {line}: {error}") from None
     return labels
@@ -69,8 +110,8 @@ def _match(path: Path, rows: Rows, gold: Corpus) -> tuple[list[str | None], list
     waiting: dict[tuple[str, str, str], deque[str | None]] = defaultdict(deque)
     for pair, label in zip(gold.pairs, gold.labels, strict=True):
         waiting[pair.document.id, pair.first.id, pair.second.id].append(label)
-    expected, predicted = [], []
-    for (line, row), label in zip(rows, _labels(path, rows, "label", gold.scheme), strict=True):
+    expected, predicted, extra = [], [], []
+    for (line, row), label in zip(rows, read_labels(path, rows, "label", gold.scheme), strict=True):
         document = row.get("doc_id", row.get("id"))
         if document is None:
             raise InputError(f"{path}: --gold needs a 'doc_id' column to match the rows by")
@@ -85,9 +126,10 @@ def _match(path: Path, rows: Rows, gold: Corpus) -> tuple[list[str | None], list
             expected.append(waiting[document, second, first].popleft())
             label = gold.scheme.mirrors[label] if label else None
         else:
-            problem = "stands more often than" if (document, first, second) in waiting else "is not"
-            raise InputError(
-                f"{path}, line {line}: the pair {document} {first} {second} {problem} in {gold.name}"
-            )
+            extra.append(f"line {line}: {document} {first} {second}")
         predicted.append(label)
+    if extra:
+        raise InputError(
+            f"{path}: {len(extra)} pairs are repeated or not in {gold.name}: {'; '.join(extra[:5])}"
+        )
     return expected, predicted, [" ".join(key) for key, labels in waiting.items() for _ in labels]

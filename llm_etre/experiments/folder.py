@@ -9,7 +9,7 @@ from typing import Any
 from llm_etre.errors import InputError
 from llm_etre.experiments.recording import Outcome, detail_line
 from llm_etre.experiments.summary import COLUMNS, Row
-from llm_etre.files import read_text, replacing
+from llm_etre.files import details_folder, read_text, replacing
 from llm_etre.predictions import Prediction, Predictor, write_rows
 from llm_etre.tables import write_table
 
@@ -41,8 +41,7 @@ class RunFolder:
         return self.path / "details" / f"{cell}.jsonl"
 
     def record(self, cell: str, predictor: Predictor, outcome: Outcome) -> None:
-        with replacing(self.path / "details" / ".gitignore") as ignore:
-            ignore.write("# These files quote passages.\n*\n")
+        details_folder(self.path)
         with (
             replacing(self.predictions(cell)) as table,
             replacing(self._details(cell)) as details,

@@ -1,5 +1,6 @@
 """An experiment file, and the cells that its grid expands to."""
 
+import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -69,6 +70,9 @@ class Experiment:
     def resolve(self, name: str) -> Path:
         """Paths in the file start at its own folder."""
         return self.path.parent / Path(name).expanduser()
+
+    def is_file(self, source: str) -> bool:
+        return os.path.isfile(self.resolve(source))  # noqa: PTH113 - pathlib raises on a long sentence
 
 
 def load_experiment(path: str | Path) -> Experiment:

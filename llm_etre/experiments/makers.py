@@ -28,7 +28,7 @@ class Makers:
         experiment: Experiment,
         store: Store | None,
         budget: Budget,
-        allow_hosts: Sequence[str],
+        allow_hosts: Sequence[str] | None,
         batch: bool,
     ) -> None:
         self._experiment, self._store, self._batch = experiment, store, batch

@@ -59,7 +59,7 @@ class Runner:
         store: bool | str | Path = True,
         max_cost: float | None = None,
         confirm: bool | Callable[[str], bool] = False,
-        allow_hosts: Sequence[str] = (),
+        allow_hosts: Sequence[str] | None = (),
         batch: bool = False,
         allow_leak: bool = False,
     ) -> None:
@@ -73,7 +73,7 @@ class Runner:
         self.cells = select(experiment.cells, [only] if isinstance(only, str) else only)
         self._predictors = {cell.name: self._predictor(cell) for cell in self.cells}
         for cell in () if allow_leak else self.cells:
-            corpus = self._corpus(cell)
+            corpus = self.corpus(cell)
             refuse_leak(corpus.name, corpus.labels, self._predictors[cell.name].trained_on(corpus.pairs))
 
         file = experiment.path
@@ -89,12 +89,16 @@ class Runner:
         counted: set[str] = set()
         return {name: predictor.estimate(pairs, counted) for name, predictor, pairs in self._prompted()}
 
+    def finished(self) -> list[tuple[Cell, Predictor, dict[str, Any]]]:
+        """The chosen cells whose result in the folder is current, with their manifest entries."""
+        return [(c, self._predictors[c.name], entry) for c in self.cells if (entry := self._current(c))]
+
     def run(self) -> Run:
         entries = {cell.name: entry for cell in self.experiment.cells if (entry := self._current(cell))}
         complete = True
         self._prepare_paid_cells()
         for cell, following in zip(self.cells, [*self.cells[1:], None], strict=True):
-            predictor, outcome = self._predictors[cell.name], Outcome(self._corpus(cell))
+            predictor, outcome = self._predictors[cell.name], Outcome(self.corpus(cell))
             # An encoder's answers are in no store: its files are what is kept.
             if isinstance(cell.model, EncoderEntry) and self.folder.is_whole(entries.get(cell.name)):
                 rows = self._write(entries)
@@ -126,24 +130,23 @@ class Runner:
             predictor.submit(pairs)
 
     def _prompted(self) -> list[tuple[str, PromptPredictor, Sequence[Pair]]]:
-        work = ((cell.name, self._predictors[cell.name], self._corpus(cell).pairs) for cell in self.cells)
+        work = ((cell.name, self._predictors[cell.name], self.corpus(cell).pairs) for cell in self.cells)
         return [(name, p, pairs) for name, p, pairs in work if isinstance(p, PromptPredictor)]
 
     def _load_corpus(self, source: str, scheme: str | None) -> Corpus:
         scheme_file = self.experiment.resolve(scheme) if scheme and scheme.endswith(".toml") else None
         return load_corpus(source, scheme_file or scheme, self.experiment.path.parent).head(self.limit)
 
-    def _corpus(self, cell: Cell) -> Corpus:
+    def corpus(self, cell: Cell) -> Corpus:
         return self._corpora(cell.settings.input, cell.settings.scheme)
 
     def _predictor(self, cell: Cell) -> Predictor:
-        return self._makers.predictor(cell, self._corpus(cell).scheme)
+        return self._makers.predictor(cell, self.corpus(cell).scheme)
 
     def _describe(self, cell: Cell, predictor: Predictor) -> dict[str, Any]:
-        corpus = self._corpus(cell)
+        corpus = self.corpus(cell)
         source = {"input": cell.settings.input, "fingerprint": corpus.fingerprint, "pairs": len(corpus)}
-        scheme = {"name": corpus.scheme.name, "fingerprint": corpus.scheme.fingerprint}
-        return {"corpus": source, "scheme": scheme, "predictor": predictor.describe()}
+        return {"corpus": source, "scheme": corpus.scheme.describe(), "predictor": predictor.describe()}
 
     def _current(self, cell: Cell) -> dict[str, Any] | None:
         """A cell's earlier result, unless something that it depends on has changed since."""

@@ -14,19 +14,8 @@ MORE_METRICS = ("accuracy_gold_definite", "accuracy_both_definite", "macro_f1")
 COLUMNS = (
     *("model", "strategy", "pairs", *METRICS, *MORE_METRICS, "state", *Status),
     *("tokens", "prompt_tokens", "completion_tokens", "seconds", "cost"),
-    *(
-        "input",
-        "scheme",
-        "method",
-        "samples",
-        "temperature",
-        "context",
-        "seed",
-        "head",
-        "fraction",
-        "note",
-        "cell",
-    ),
+    *("input", "scheme", "method", "samples", "temperature", "context", "seed"),
+    *("head", "fraction", "note", "cell"),
 )
 
 
@@ -36,10 +25,13 @@ def pending_row(cell: Cell) -> Row:
 
 
 def result_row(cell: Cell, description: Mapping[str, object], outcome: Outcome) -> Row:
+    resolved = {key: description.get(key) for key in ("method", "samples", "temperature")}
+    return pending_row(cell) | resolved | measured(outcome)
+
+
+def measured(outcome: Outcome) -> Row:
     usage = outcome.usage
     return {
-        **pending_row(cell),
-        **{key: description.get(key) for key in ("method", "samples", "temperature")},
         **_metrics(outcome.scores),
         **{str(status): outcome.statuses[status] for status in Status},
         "state": "incomplete" if outcome.unanswered else "complete",

@@ -16,7 +16,7 @@ from llm_etre.backends.estimates import DryAsker
 from llm_etre.backends.money import Budget, Estimate
 from llm_etre.backends.settings import DEFAULT_MODEL, THINKING_TOKENS
 from llm_etre.backends.store import Store, open_store
-from llm_etre.backends.stored import Asker, Submitter
+from llm_etre.backends.stored import Asker, Collector, Submitter
 from llm_etre.documents import Pair
 from llm_etre.errors import InputError, RunStopped
 from llm_etre.hashing import derive_seed
@@ -24,7 +24,7 @@ from llm_etre.predictions import Exchange, Prediction, Status, Usage
 from llm_etre.prompting.parsing import EventParser, LabelParser, without_thoughts
 from llm_etre.prompting.questions import EVENTS, PointQuestion
 from llm_etre.prompting.rendering import Renderer
-from llm_etre.prompting.strategies import DEFAULT_STRATEGY, load_strategy
+from llm_etre.prompting.strategies import DEFAULT_STRATEGY, Strategy, load_strategy
 from llm_etre.prompting.token_probabilities import choice_probabilities
 from llm_etre.prompting.verdicts import Answer, label_verdict, point_verdict, vote
 from llm_etre.settings import Settings, validate
@@ -68,7 +68,7 @@ class PromptPredictor:
     def __init__(
         self,
         model: str | Backend = DEFAULT_MODEL,
-        strategy: str = DEFAULT_STRATEGY,
+        strategy: str | Strategy = DEFAULT_STRATEGY,
         *,
         scheme: str | Path | Scheme = "tbdense",
         prompts: str | Path | None = None,
@@ -80,10 +80,12 @@ class PromptPredictor:
         **settings: Any,
     ) -> None:
         own = {key: settings.pop(key) for key in PromptSettings.model_fields if key in settings}
-        asked = validate(PromptSettings, {"strategy": strategy, **own})
-        self.name, self.seed, self.scheme = strategy, asked.seed, load_scheme(scheme)
+        self.name = strategy if isinstance(strategy, str) else strategy.template
+        asked = validate(PromptSettings, {"strategy": self.name, **own})
+        self.seed, self.scheme = asked.seed, load_scheme(scheme)
         changes = asked.model_dump(include={"samples", "temperature", "context"}, exclude_none=True)
-        self.strategy = load_strategy(strategy, prompts).model_copy(update=changes)
+        strategy = load_strategy(strategy, prompts) if isinstance(strategy, str) else strategy
+        self.strategy = strategy.model_copy(update=changes)
         self.samples = self.strategy.samples
         default = SAMPLING_TEMPERATURE if self.samples > 1 else 0.0
         self.temperature = default if self.strategy.temperature is None else self.strategy.temperature
@@ -100,9 +102,9 @@ class PromptPredictor:
             access = Access(Budget(max_cost, confirm), self.store.folder if self.store else None, api_key)
             model = open_backend(model_settings, access)
         self.backend = model
-        self._max_tokens = model_settings.max_tokens
+        self.max_tokens = model_settings.max_tokens
         self.method = self._choose_method(asked.method)
-        self._title = progress if isinstance(progress, str) else strategy if progress else None
+        self._title = progress if isinstance(progress, str) else self.name if progress else None
 
     def predict(self, pairs: Iterable[Pair]) -> list[Prediction]:
         """One prediction a pair, in input order."""
@@ -144,6 +146,13 @@ class PromptPredictor:
             self._converse(asker, chunk)
         return asker.estimate
 
+    def stored_replies(self, pairs: Iterable[Pair]) -> dict[str, Reply]:
+        """By key, every reply that `predict` would read. One that the store lacks is an error."""
+        collector = Collector(self.backend, self.store)
+        for chunk in self._chunks(pairs):
+            self._converse(collector, chunk)
+        return collector.replies
+
     def trained_on(self, pairs: Sequence[Pair]) -> list[bool]:
         return [False] * len(pairs)
 
@@ -174,7 +183,7 @@ class PromptPredictor:
 
     def _token_limit(self, free_text: bool) -> int:
         answer = self.strategy.max_tokens or (FREE_TEXT_TOKENS if free_text else CLOSED_TOKENS)
-        return self._max_tokens or answer + THINKING_TOKENS * self.backend.thinks
+        return self.max_tokens or answer + THINKING_TOKENS * self.backend.thinks
 
     def _chunks(self, pairs: Iterable[Pair]) -> Iterator[list[Pair]]:
         remaining = iter(pairs)

@@ -1,0 +1,156 @@
+"""A folder's prediction CSVs as runs, and which of them can be compared."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from llm_etre.algebra import VAGUE, Scheme
+from llm_etre.errors import InputError
+from llm_etre.evaluation.scoring import file_scheme, manifest_cells, read_labels
+from llm_etre.metrics import Scores, refuse_leak, score
+from llm_etre.predictions import UNANSWERED
+from llm_etre.progress import say
+from llm_etre.tables import header_of, read_table
+
+Key = tuple[str, str, str, int]  # document, two events, and which repeat of these it is
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    name: str
+    scheme: Scheme
+    keys: Sequence[Key]
+    gold: Sequence[str]
+    labels: Sequence[str | None]
+    columns: Mapping[str, Sequence[str]]  # those of the CSV's other columns that a report reads
+    entry: Mapping[str, Any]  # from the folder's manifest; empty for a lone CSV
+    details: Path | None = None
+    is_baseline: bool = False
+
+    def column(self, name: str) -> Sequence[str]:
+        return self.columns.get(name) or [""] * len(self.keys)
+
+    @cached_property
+    def scores(self) -> Scores:
+        return score(self.gold, self.labels)
+
+    @cached_property
+    def unanswered(self) -> int:
+        return sum(status in UNANSWERED for status in self.column("status"))
+
+    @property
+    def summary(self) -> Mapping[str, Any]:
+        return dict(self.entry.get("summary", {}))
+
+    @property
+    def predictor(self) -> Mapping[str, Any]:
+        return dict(self.entry.get("predictor", {}))
+
+    @cached_property
+    def outcomes(self) -> np.ndarray:
+        """(pairs, 2): F1's numerator and denominator, which add up over any set of pairs."""
+        pairs = zip(self.gold, self.labels, strict=True)
+        return np.array([(2 * (g == p != VAGUE), (g != VAGUE) + (p not in (VAGUE, None))) for g, p in pairs])
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Runs on the very same pairs and gold labels, each in the same order."""
+
+    name: str
+    runs: Sequence[Run]  # the baselines come last
+
+    @cached_property
+    def documents(self) -> np.ndarray:
+        """Each pair's document as a number. A document is its text, where the file says what that was."""
+        run = next((run for run in self.runs if all(run.column("doc_hash"))), self.runs[0])
+        ids: dict[str, str] = {}
+        # Rows that share an id are excerpts of one document, and rows that share a text are copies.
+        names = [
+            ids.setdefault(mark or key[0], key[0])
+            for key, mark in zip(run.keys, run.column("doc_hash"), strict=True)
+        ]
+        return np.unique(names, return_inverse=True)[1]
+
+    def by_document(self, run: Run) -> np.ndarray:
+        return np.stack([np.bincount(self.documents, weights) for weights in run.outcomes.T], -1)
+
+
+_KEPT = ("event1", "event2", "status", "confidence", "doc_hash", "distance", "first_in_text", "votes")
+
+
+def read_comparisons(
+    folder: Path, scheme: Scheme | None = None, allow_leak: bool = False
+) -> list[Comparison]:
+    if not folder.is_dir():
+        raise InputError(f"no such folder: {folder}")
+    cells = manifest_cells(folder)
+    groups: dict[object, list[Run]] = {}
+    for path in sorted(folder.glob("*.csv"), key=lambda p: ([*cells, p.stem].index(p.stem), p.name)):
+        if path.stem not in cells and (folder / "details" / f"{path.stem}.jsonl").exists() and cells:
+            say(f"{path.name} is left out: it is no current cell of this folder's experiment")
+        elif run := _read_run(path, cells.get(path.stem, {}), scheme, allow_leak):
+            groups.setdefault((run.scheme.labels, tuple(run.keys), tuple(run.gold)), []).append(run)
+    if not groups:
+        raise InputError(f"{folder} holds no CSV file with the columns doc_id, gold and label")
+    # Two users' tables can have the same row numbers and labels, and yet other texts.
+    parted = [part for runs in groups.values() for part in _by_text(runs)]
+    comparisons: list[Comparison] = []
+    for runs in parted:
+        name = f"{runs[0].summary.get('input', 'set')} ({len(runs[0].keys)} pairs)"
+        name += "'" * sum(other.name.rstrip("'") == name for other in comparisons)
+        comparisons.append(Comparison(name, [*runs, *_baselines(runs)]))
+    return comparisons
+
+
+def _by_text(runs: Sequence[Run]) -> list[list[Run]]:
+    parts: dict[tuple[str, ...], list[Run]] = {}
+    for run in runs:
+        parts.setdefault(tuple(run.column("doc_hash")), []).append(run)
+    return [list(runs)] if sum(any(marks) for marks in parts) < 2 else list(parts.values())
+
+
+def _read_run(path: Path, entry: Mapping[str, Any], scheme: Scheme | None, allow_leak: bool) -> Run | None:
+    if not {"doc_id", "label"} <= header_of(path, "label"):
+        return None  # a summary, or the experiment's own input
+    rows = list(read_table(path, "label"))
+    scheme = scheme or file_scheme(path, rows)
+    gold, labels = (read_labels(path, rows, column, scheme) for column in ("gold", "label"))
+    if not allow_leak:
+        refuse_leak(path, gold, (bool(row.get("trained_on")) for _, row in rows))
+    repeats: dict[tuple[str, str, str], int] = {}
+    kept = []
+    for (_, row), expected, label in zip(rows, gold, labels, strict=True):
+        ids = (row["doc_id"], row.get("event1_id", "e1"), row.get("event2_id", "e2"))
+        repeats[ids] = repeats.get(ids, -1) + 1
+        if expected:
+            kept.append(((*ids, repeats[ids]), expected, label, row))
+    if not kept:
+        say(f"{path.name} is left out: it has no gold labels")
+        return None
+    keys, golds, predicted, cells = zip(*sorted(kept, key=lambda item: item[0]), strict=True)
+    columns = {name: [row[name] for row in cells] for name in _KEPT if name in cells[0]}
+    details = path.parent / "details" / f"{path.stem}.jsonl"
+    return Run(
+        path.stem, scheme, keys, golds, predicted, columns, entry, details if details.is_file() else None
+    )
+
+
+def _baselines(runs: Sequence[Run]) -> list[Run]:
+    """What needs no model: always Before, the best other constant if it beats that, and the text's order."""
+    run = max(runs, key=lambda run: len(run.columns))
+    constants = {f"always {label}": [label] * len(run.keys) for label in run.scheme.labels[:-1]}
+    best = max(constants, key=lambda name: score(run.gold, constants[name]).f1)
+    answers = {name: labels for name, labels in constants.items() if name in ("always BEFORE", best)}
+    if {"BEFORE", "AFTER"} <= set(run.scheme.labels) and all(run.column("first_in_text")):
+        answers["text order"] = [
+            "BEFORE" if first == "1" else "AFTER" for first in run.column("first_in_text")
+        ]
+    return [
+        Run(name, run.scheme, run.keys, run.gold, labels, {}, {}, is_baseline=True)
+        for name, labels in answers.items()
+    ]

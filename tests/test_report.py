@@ -35,7 +35,8 @@ def experiment(server):
     ]
     write("exp/pairs.csv", "\n".join(["id,text,label", *rows]))
     model = f'models.m = {{model = "openai:m", base_url = "{server.url}"}}'
-    grid = '[grid]\nstrategy = ["classification", "before-first", "cot-self-consistency", "unified"]\nseed = [0, 1]'
+    strategies = ["classification", "before-first", "cot-self-consistency", "unified"]
+    grid = f"[grid]\nstrategy = {strategies}\nseed = [0, 1]"
     return write("exp/experiment.toml", f'input = "pairs.csv"\n{model}\n{grid}')
 
 

@@ -86,7 +86,7 @@ def test_score_matches_gold_either_way_round(cli):
 
 def test_a_killed_run_resumes_to_the_same_files(cli, tiny, monkeypatch):
     model = (
-        f'[models.m]\nmodel = "hf:{tiny("llama")}"\ndtype = "bfloat16"\nbatch_tokens = 400\nmax_tokens = 12'
+        f'[models.m]\nmodel = "hf:{tiny("llama")}"\ndtype = "bfloat16"\nbatch_tokens = 200\nmax_tokens = 12'
     )
     grid = '[grid]\nstrategy = ["unified", "cot-self-consistency"]'
     write("experiment.toml", f'input = "{DEMO_PAIRS}"\n{model}\n{grid}')

@@ -1,5 +1,6 @@
 """A comparison's figures."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -76,6 +77,7 @@ def _of(rows: Sequence[Row], names: Sequence[str]) -> list[Row]:
 
 
 def _short(name: str) -> str:
+    name = re.sub(r"\.input-[^.]+", "", name)  # the title says it
     return name if len(name) <= 60 else f"{name[:22]}…{name[-37:]}"
 
 

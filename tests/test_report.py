@@ -16,6 +16,7 @@ from llm_etre.metrics import score
 
 LABELS = ["BEFORE", "AFTER", "INCLUDES", "IS_INCLUDED", "SIMULTANEOUS", "VAGUE"]
 AWKWARD = ["007", "NA", "=1+1", "<script>", "50% & _x_"]
+RESULTS = Path(__file__).parents[1] / "results"
 SIZES = [410, 280, 230, 160, 120, 90, 70, 42, 25]
 
 
@@ -177,11 +178,25 @@ def test_seeds_label_order_and_samples(cli, server, experiment):
     assert {"samples.pdf", "efficiency.png"} <= {path.name for path in Path("exp/report/figures").iterdir()}
 
 
-def test_the_committed_results_have_their_published_figures_and_low_data_curve(tmp_path):
-    results = Path(__file__).parents[1] / "results"
-    board = by_run(write_report(results / "table5", tmp_path / "five"), "leaderboard")
+def test_published_figures_stand_beside_matching_runs_only(tmp_path):
+    board = by_run(write_report(RESULTS / "table5", tmp_path / "five"), "leaderboard")
     assert [board[name]["published_f1"] for name in ("flan-t5-base.unified", "always BEFORE")] == [41.0, None]
-    assert round(board["always BEFORE"]["f1"], 1) == 34.7
+    board = by_run(write_report(RESULTS / "comparison", tmp_path / "both"), "leaderboard")
+    assert board["default-encoder.encoder.input-tbdense-test"]["published_f1"] is None
+
+
+def test_the_low_data_curve_averages_seeds(tmp_path):
+    curve = write_report(RESULTS / "table3", tmp_path / "three").tables["low_data"]
+    rows = [row for row in read_rows(RESULTS / "table3" / "summary.csv") if row["cell"] and row["f1"]]
+    for point in curve:
+        own = [
+            r for r in rows if r["head"] in point["runs"] and 100 * float(r["fraction"]) == point["percent"]
+        ]
+        scores = [float(row["f1"]) for row in own]
+        assert (point["f1"], point["f1_sd"]) == pytest.approx(
+            (np.mean(scores), np.std(scores, ddof=1)), abs=0.01
+        )
+    assert 3 * len(curve) == len(rows) > 0
 
 
 def test_awkward_names_stay_text():

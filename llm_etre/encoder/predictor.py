@@ -31,6 +31,9 @@ class EncoderSettings(Settings):
     device: str = "auto"
     dtype: Literal["auto", "float32", "bfloat16"] = "auto"
 
+    def chosen_dtype(self) -> str:
+        return choose_dtype(self.device) if self.dtype == "auto" else self.dtype
+
 
 class EncoderPredictor:
     """Label pairs with a checkpoint of `train_encoder`. `settings` are the keys of EncoderSettings.
@@ -53,7 +56,7 @@ class EncoderPredictor:
         self._settings = asked = validate(EncoderSettings, settings)
         self.scheme = self.checkpoint.schemes[0].build() if scheme is None else load_scheme(scheme)
         self._decoder = Decoder(self.checkpoint, self.scheme, asked.decoding, asked.mapping)
-        self._dtype = choose_dtype(asked.device) if asked.dtype == "auto" else asked.dtype
+        self._dtype = asked.chosen_dtype()
         self._known = set(self.checkpoint.documents)
         self._title = progress if isinstance(progress, str) else "encoder" if progress else None
 

@@ -9,7 +9,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from llm_etre.algebra import Scheme
-from llm_etre.backends.local.hardware import choose_device, choose_dtype
+from llm_etre.backends.local.hardware import choose_device
 from llm_etre.backends.local.source import resolve
 from llm_etre.corpora import BENCHMARKS, load_corpus
 from llm_etre.documents import Corpus
@@ -115,7 +115,7 @@ class Training:
 
         from llm_etre.encoder.training import Trainer
 
-        dtype = choose_dtype(hardware.device) if hardware.dtype == "auto" else hardware.dtype
+        dtype = hardware.chosen_dtype()
         trainer = Trainer(self.checkpoint, self._data, self._source, choose_device(hardware.device), dtype)
         if earlier is None:  # only now, so that a mistake in the command has cost no checkpoint
             (folder / PROGRESS).unlink(missing_ok=True)

@@ -1,10 +1,11 @@
 """Events in text. The one place that cuts windows and inserts markers."""
 
 import re
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from operator import attrgetter
 
 import sentencex
 
@@ -18,6 +19,7 @@ Markers = tuple[str, str, str, str]  # before and after the first event, before 
 TAGS: Markers = ("<e1>", "</e1>", "<e2>", "</e2>")
 TAG = re.compile(r"<\s*(/?)\s*e(\d+)\s*>", re.IGNORECASE)
 GAP = " [...] "
+_start = attrgetter("start")
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +42,7 @@ class Document:
     id: str
     text: str = field(repr=False)
     events: tuple[Event, ...] = field(default=(), repr=False, hash=False)
+    has_all_events: bool = field(default=False, repr=False)  # so an unmarked word is no event, as in TimeML
 
     @cached_property
     def fingerprint(self) -> str:
@@ -53,6 +56,15 @@ class Document:
         found = sentencex.get_sentence_boundaries("en", unwrapped)
         starts = [sentence["start_index"] for sentence in found if sentence["text"].strip()]
         return (0, *starts[1:])
+
+    @cached_property
+    def _ordered_events(self) -> list[Event]:
+        return sorted(self.events, key=_start)
+
+    def events_in(self, span: Span) -> list[Event]:
+        """The events that start in the span, in text order."""
+        first, last = (bisect_left(self._ordered_events, offset, key=_start) for offset in span)
+        return self._ordered_events[first:last]
 
     def sentence_at(self, offset: int) -> int:
         return bisect_right(self.sentence_starts, offset) - 1

@@ -154,15 +154,24 @@ def test_a_resumed_run_equals_an_unbroken_one(quick, monkeypatch, last_step):
     assert [e["loss"] for e in resumed.checkpoint.history] == [e["loss"] for e in unbroken.checkpoint.history]
 
 
+@pytest.mark.parametrize("architecture", ["bert", "modernbert"])
+def test_keeping_the_frozen_layers_states_changes_no_loss(quick, tiny, monkeypatch, architecture):
+    kept = quick("kept", base=str(tiny(architecture)), frozen=0.5).checkpoint.history
+    monkeypatch.setattr("llm_etre.encoder.network.KEPT_STATES", 0)
+    plain = quick("plain", base=str(tiny(architecture)), frozen=0.5).checkpoint.history
+    assert [e["loss"] for e in kept] == pytest.approx([e["loss"] for e in plain], abs=2e-4)
+
+
 def test_cpu_kernels_train_like_the_stock_ones(tiny):
     torch.manual_seed(0)
     dropped = QuickDropout(0.1)(torch.ones(333, 301))
     assert ((dropped == 0).float().mean(), dropped.mean()) == pytest.approx((0.1, 1), abs=0.005)
 
     recipe = Recipe(base=str(tiny("bert")))
-    network, gradients = Network.pretrained(resolve(recipe.base), recipe, CORPUS.scheme).eval(), []
+    checkpoint = Training([DEMO_PAIRS], [], recipe).checkpoint
+    network, gradients = Network.pretrained(resolve(recipe.base), checkpoint).eval(), []
     for _ in range(2):
-        output = network(network.inputs.encode(CORPUS.pairs).examples)
+        output, _ = network(network.inputs.encode(CORPUS.pairs).examples)
         gradients.append(torch.autograd.grad(output.square().sum(), list(network.parameters())))
         network.use_cpu_kernels("bfloat16")
     assert network.encoder.config._attn_implementation == "matmul"

@@ -51,7 +51,7 @@ def read_timeml(path: Path) -> TimeML:
         if (source := link.get("eventInstanceID", "")) in instances
         and (target := link.get("relatedToEventInstance", "")) in instances
     )
-    return TimeML(Document(path.stem, text, tuple(events.values())), events, instances, links)
+    return TimeML(Document(path.stem, text, tuple(events.values()), True), events, instances, links)
 
 
 def load_timeml(path: Path) -> Corpus:

@@ -31,6 +31,7 @@ class Checkpoint(Settings):
     base_revision: str
     corpora: dict[str, int]  # with their training pairs
     schemes: list[TrainedScheme]
+    finds_events: bool = False  # whether it has a tagging head
     is_finished: bool = False
     epoch: int = 0  # the one that was kept
     history: list[dict[str, Any]] = []  # noqa: RUF012 - pydantic copies it

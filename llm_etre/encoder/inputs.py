@@ -18,6 +18,7 @@ class Example:
     tokens: list[int]
     pairs: list[int] = field(default_factory=list)  # indices into the input
     positions: list[tuple[int, int]] = field(default_factory=list)
+    events: list[int] = field(default_factory=list)  # the first token of each event that the document marks
 
 
 @dataclass
@@ -57,14 +58,16 @@ class Inputs:
             words = [i for i, sequence in enumerate(batch.sequence_ids(row)) if sequence is not None] or [0]
             ends = [batch["offset_mapping"][row][i][1] for i in words]
             located = {}
-            for event in {event for i in indices for event in (pairs[i].first, pairs[i].second)}:
+            marked = [event for span in spans for event in document.events_in(span)]
+            for event in {*marked, *(event for i in indices for event in (pairs[i].first, pairs[i].second))}:
                 start = document.offset_in_excerpt(spans, event.start)
                 found = (bisect_right(ends, offset) for offset in (start, start + len(event.text) - 1))
                 located[event] = [words[min(i, len(words) - 1)] for i in found]  # its first and last token
             places = [(located[pairs[i].first], located[pairs[i].second]) for i in indices]
 
             if self._recipe.encoding == "window":
-                examples = [Example(tokens, indices, [(one[0], other[0]) for one, other in places])]
+                firsts = [(one[0], other[0]) for one, other in places]
+                examples = [Example(tokens, indices, firsts, [located[event][0] for event in marked])]
             else:
                 examples = [self._marked(tokens, i, *place) for i, place in zip(indices, places, strict=True)]
             for example in examples:

@@ -9,23 +9,27 @@ import transformers
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
-from llm_etre.algebra import Scheme
 from llm_etre.backends.local.kernels import use_matmul_attention, use_quick_dropout
 from llm_etre.backends.local.model import context_limit, loading
 from llm_etre.backends.local.source import Source
+from llm_etre.encoder.checkpoint import Checkpoint
+from llm_etre.encoder.frozen import FrozenLayers
 from llm_etre.encoder.heads import make_head
 from llm_etre.encoder.inputs import MARKERS, Example, Inputs
-from llm_etre.encoder.recipe import Recipe
 
 # What one more pass costs, in tokens of padding.
 PASS_COST = {"cpu": 160, "gpu": 4096}
 PASS_TOKENS = {"cpu": 2048, "gpu": 32768}
+KEPT_STATES = 2**29  # numbers from the frozen layers: a gigabyte in bf16
 
 
 class Network(nn.Module):
-    def __init__(self, encoder: Any, tokenizer: Any, recipe: Recipe, scheme: Scheme) -> None:
+    def __init__(self, encoder: Any, tokenizer: Any, checkpoint: Checkpoint) -> None:
         super().__init__()
-        self.encoder, self.head = encoder, make_head(recipe, encoder.config.hidden_size, scheme)
+        recipe, width = checkpoint.recipe, encoder.config.hidden_size
+        self.encoder, self.head = encoder, make_head(recipe, width, checkpoint.schemes[0].build())
+        self.tagger = nn.Linear(width, 1) if checkpoint.finds_events else None
+        self._frozen = FrozenLayers()
         # RoBERTa's positions start past its padding id.
         positions = getattr(getattr(encoder, "embeddings", None), "position_embeddings", None)
         reserved = 0 if getattr(positions, "padding_idx", None) is None else encoder.config.pad_token_id + 1
@@ -33,7 +37,7 @@ class Network(nn.Module):
         self.autocast: torch.dtype | None = None
 
     @classmethod
-    def pretrained(cls, source: Source, recipe: Recipe, scheme: Scheme) -> "Network":
+    def pretrained(cls, source: Source, checkpoint: Checkpoint) -> "Network":
         options: dict[str, Any] = source.load_options()
         with loading(source.name):
             tokenizer = transformers.AutoTokenizer.from_pretrained(source.location, **options)
@@ -41,9 +45,9 @@ class Network(nn.Module):
             if encoder.config.is_encoder_decoder:
                 raise ValueError("it has a decoder; choose a text encoder such as FacebookAI/roberta-base")
         encoder.pooler = None
-        if recipe.encoding == "pair" and len(tokenizer) + MARKERS > encoder.config.vocab_size:
+        if checkpoint.recipe.encoding == "pair" and len(tokenizer) + MARKERS > encoder.config.vocab_size:
             encoder.resize_token_embeddings(len(tokenizer) + MARKERS, mean_resizing=False)
-        return cls(encoder, tokenizer, recipe, scheme)
+        return cls(encoder, tokenizer, checkpoint)
 
     @property
     def _hardware(self) -> str:
@@ -61,10 +65,24 @@ class Network(nn.Module):
             return
         count = self.encoder.config.num_hidden_layers
         stacks = (m for m in self.encoder.modules() if isinstance(m, nn.ModuleList) and len(m) == count)
-        for layer in next(stacks, nn.ModuleList())[: round(share * count)]:
+        stack = list(next(stacks, nn.ModuleList()))
+        layers = stack[: round(share * count)]
+        for layer in layers:
             layer.requires_grad_(False)
         if self.encoder.config.vocab_size != len(self.inputs.tokenizer) + MARKERS:
             getattr(self.encoder, "embeddings", self.encoder.get_input_embeddings()).requires_grad_(False)
+            self._frozen = FrozenLayers(stack, len(layers))
+
+    @torch.no_grad()
+    def keep_frozen_states(self, examples: Sequence[Example]) -> None:
+        """All at once, in batches that follow content: a resumed run must round as the first did."""
+        size = sum(len(example.tokens) for example in examples) * self.encoder.config.hidden_size
+        if self._frozen.count and size <= KEPT_STATES:
+            self.eval()
+            self._frozen.is_recording = True
+            for batch in self._batches(examples):
+                self._states(batch)
+            self._frozen.is_recording = False
 
     def train(self, mode: bool = True) -> "Network":
         """Frozen layers keep no dropout: it would only add noise, and it is slow on a CPU."""
@@ -74,9 +92,37 @@ class Network(nn.Module):
                 module.eval()
         return self
 
-    def forward(self, examples: Sequence[Example]) -> Tensor:
-        """The head's output for the examples' pairs, in order."""
-        device, events = self.encoder.device, {}
+    def forward(self, examples: Sequence[Example]) -> tuple[Tensor, list[Tensor]]:
+        """The head's output for the examples' pairs, in order, and each token's logit of starting an event."""
+        states = self._states(examples)
+        both = torch.cat(  # (pairs, 2, width)
+            [
+                sequence[torch.tensor(example.positions, dtype=torch.long).view(-1, 2)]
+                for example, sequence in zip(examples, states, strict=True)
+            ]
+        ).float()
+        tags = [self.tagger(sequence.float())[:, 0] for sequence in states] if self.tagger else []
+        return self.head(both[:, 0], both[:, 1]), tags
+
+    @torch.no_grad()
+    def answer(self, examples: Sequence[Example]) -> Iterator[tuple[list[int], np.ndarray]]:
+        """Yield pairs' indices with their outputs."""
+        self.eval()
+        for batch in self._batches(examples):
+            indices = [index for example in batch for index in example.pairs]
+            yield indices, self(batch)[0].cpu().double().numpy()
+
+    @torch.no_grad()
+    def tag(self, examples: Sequence[Example]) -> Iterator[tuple[Example, list[int]]]:
+        """Yield each example with the tokens that start an event."""
+        self.eval()
+        for batch in self._batches(examples):
+            for example, logits in zip(batch, self(batch)[1], strict=True):
+                yield example, (logits > 0).nonzero()[:, 0].tolist()
+
+    def _states(self, examples: Sequence[Example]) -> list[Tensor]:
+        """(tokens, width) for each example."""
+        device, states = self.encoder.device, {}
         # One look-up for all passes: each would make a gradient the size of the vocabulary.
         tokens = torch.tensor([token for example in examples for token in example.tokens], device=device)
         embedded = self.encoder.get_input_embeddings()(tokens).split([len(e.tokens) for e in examples])
@@ -84,22 +130,19 @@ class Network(nn.Module):
             for rows in self._passes(examples):
                 padded = pad_sequence([embedded[row] for row in rows], batch_first=True)
                 mask = torch.arange(padded.shape[1]) < torch.tensor([[len(embedded[row])] for row in rows])
-                states = self.encoder(inputs_embeds=padded, attention_mask=mask.long().to(device))[0]
-                for row, sequence in zip(rows, states.unbind(), strict=True):
-                    events[row] = sequence[torch.tensor(examples[row].positions)]  # (pairs, 2, width)
-        both = torch.cat([events[row] for row in range(len(examples))]).float()
-        output: Tensor = self.head(both[:, 0], both[:, 1])
-        return output
+                with self._frozen.passing([examples[row] for row in rows], self.autocast or torch.float32):
+                    output = self.encoder(inputs_embeds=padded, attention_mask=mask.long().to(device))[0]
+                for row, sequence in zip(rows, output.unbind(), strict=True):
+                    states[row] = sequence[: len(embedded[row])]
+        return [states[row] for row in range(len(examples))]
 
-    @torch.no_grad()
-    def answer(self, examples: Sequence[Example]) -> Iterator[tuple[list[int], np.ndarray]]:
-        """Yield pairs' indices with their outputs. Batches follow content, never the input's order."""
-        self.eval()
+    def _batches(self, examples: Sequence[Example]) -> Iterator[list[Example]]:
+        """Batches follow content, never the input's order."""
         ordered = sorted(examples, key=lambda example: (-len(example.tokens), example.tokens))
         start = 0
         while start < len(ordered):
             batch = ordered[start : start + max(1, PASS_TOKENS[self._hardware] // len(ordered[start].tokens))]
-            yield [index for example in batch for index in example.pairs], self(batch).cpu().double().numpy()
+            yield batch
             start += len(batch)
 
     def _passes(self, examples: Sequence[Example]) -> Iterator[list[int]]:

@@ -27,7 +27,7 @@ class Recipe(Settings):
     encoding: Literal["window", "pair"] = "window"
     head: Literal["unified", "classifier"] = "unified"
     context: NonNegativeInt = 0  # sentences on each side of the events' own
-    epochs: PositiveInt | None = None  # None: two, or more where the data is small
+    epochs: PositiveInt | None = None  # None: four, or more where the data is small
     patience: PositiveInt = 3  # epochs without a better dev score, after which training stops
     batch_size: PositiveInt = 8  # windows, or pairs
     learning_rate: PositiveFloat = 3e-5

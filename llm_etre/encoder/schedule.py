@@ -13,7 +13,7 @@ from llm_etre.hashing import derive_seed
 from llm_etre.progress import say
 
 MAX_REPEATS = 2
-LEAST_STEPS, MOST_EPOCHS = 240, 20
+LEAST_STEPS, LEAST_EPOCHS, MOST_EPOCHS = 240, 4, 20
 
 
 @dataclass(frozen=True)
@@ -21,17 +21,19 @@ class Lesson:
     example: Example
     scheme: Scheme
     labels: Sequence[int]  # one for each of the example's pairs
+    has_all_events: bool
 
 
 class Schedule:
     def __init__(self, corpora: Sequence[Corpus], inputs: Inputs, recipe: Recipe) -> None:
         self._recipe = recipe
         parts = [_lessons(corpus, inputs, recipe) for corpus in corpora]
+        self.examples = [lesson.example for part in parts for lesson in part]
         # A corpus far smaller than another is seen twice an epoch, or it would be drowned.
         largest = max(map(len, parts))
         self._lessons = [lesson for part in parts for lesson in part * min(MAX_REPEATS, largest // len(part))]
         self.steps = -(-len(self._lessons) // recipe.batch_size)  # in an epoch
-        self.epochs = recipe.epochs or min(max(2, LEAST_STEPS // self.steps), MOST_EPOCHS)
+        self.epochs = recipe.epochs or min(max(LEAST_EPOCHS, LEAST_STEPS // self.steps), MOST_EPOCHS)
         # Windows differ in their number of pairs. A fixed divisor gives every pair the same weight.
         self.pairs_a_batch = sum(len(lesson.labels) for lesson in self._lessons) / self.steps
 
@@ -54,4 +56,12 @@ def _lessons(corpus: Corpus, inputs: Inputs, recipe: Recipe) -> list[Lesson]:
             f"{corpus.name}: {len(encoded.too_long)} pairs exceed {inputs.limit} tokens and are left out; "
             f"{len(encoded.narrowed)} fit only without their context"
         )
-    return [Lesson(e, scheme, [scheme.labels.index(rows[i][1]) for i in e.pairs]) for e in encoded.examples]
+    return [
+        Lesson(
+            example,
+            scheme,
+            [scheme.labels.index(rows[index][1]) for index in example.pairs],
+            rows[example.pairs[0]][0].document.has_all_events,
+        )
+        for example in encoded.examples
+    ]

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 import torch
 from accelerate import Accelerator
 from torch import Tensor
+from torch.nn import functional
 
 from llm_etre.backends.local.source import Source
 from llm_etre.documents import Corpus
@@ -27,6 +29,7 @@ from llm_etre.progress import progress, say
 
 SAVE_SECONDS = 240.0
 WEIGHT_DECAY = 0.01
+TAGGING_WEIGHT = 2.0  # of the mean loss of a token, beside that of a pair
 
 
 @dataclass
@@ -51,7 +54,7 @@ class Trainer:
         if self._accelerator.num_processes > 1:
             raise InputError("training runs in one process; start it without `accelerate launch`")
         torch.manual_seed(derive_seed(self._recipe.seed))
-        self._network = network = Network.pretrained(source, self._recipe, data.train[0].scheme).to(device)
+        self._network = network = Network.pretrained(source, checkpoint).to(device)
         network.use_cpu_kernels(dtype)
         network.freeze(self._recipe.frozen)
         self._trained = {name: weight for name, weight in network.named_parameters() if weight.requires_grad}
@@ -60,7 +63,7 @@ class Trainer:
         self._dev = [network.inputs.encode(corpus.pairs).examples for corpus in data.dev]
 
         rates = {"encoder": self._recipe.learning_rate}
-        rates["head"] = self._recipe.head_learning_rate or self._recipe.learning_rate
+        rates["head"] = rates["tagger"] = self._recipe.head_learning_rate or self._recipe.learning_rate
         groups = [
             {"params": [w for name, w in self._trained.items() if name.startswith(part)], "peak": rate}
             for part, rate in rates.items()
@@ -74,6 +77,7 @@ class Trainer:
         state, steps, recipe = self._state, self._schedule.steps, self._recipe
         saved = time.perf_counter()
         started = saved - state.seconds
+        self._network.keep_frozen_states([*self._schedule.examples, *chain(*self._dev)])
         for epoch in range(len(state.history), self._schedule.epochs):
             batches = self._schedule.batches(epoch)[state.step - epoch * steps :]
             self._network.train()
@@ -100,12 +104,14 @@ class Trainer:
                 (step + 1) / warmup, (total - step) / max(1.0, total - warmup), 1
             )
 
-        outputs = self._network([lesson.example for lesson in batch]).split([len(x.labels) for x in batch])
+        answers, tags = self._network([lesson.example for lesson in batch])
+        outputs = answers.split([len(lesson.labels) for lesson in batch])
         gold = [
             self._network.head.likelihoods(output, lesson.scheme)[range(len(output)), lesson.labels]
             for lesson, output in zip(batch, outputs, strict=True)
         ]
         loss = -(torch.cat(gold) + 1e-9).log().sum() / self._schedule.pairs_a_batch
+        loss = loss + TAGGING_WEIGHT * sum(map(_tagging_loss, batch, tags)) / len(batch)
         if not loss.isfinite():
             raise RunStopped("the loss is no longer a number; lower the learning rate")
         self._accelerator.backward(loss)
@@ -198,3 +204,9 @@ class Trainer:
             else:
                 self._optimizer.state[weight][kind] = tensor.to(weight.device, copy=True)
         say(f"resuming at step {self._state.step}")
+
+
+def _tagging_loss(lesson: Lesson, logits: Tensor) -> Tensor:
+    targets = torch.zeros_like(logits)
+    targets[lesson.example.events] = 1
+    return functional.binary_cross_entropy_with_logits(logits, targets) * lesson.has_all_events

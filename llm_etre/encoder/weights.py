@@ -46,6 +46,6 @@ def load_network(checkpoint: Checkpoint, folder: Path, device: str, dtype: torch
         encoder = transformers.AutoModel.from_config(config, dtype=dtype, trust_remote_code=False)
         encoder.pooler = None
         tokenizer = transformers.AutoTokenizer.from_pretrained(folder, **options)
-        network = Network(encoder, tokenizer, checkpoint.recipe, checkpoint.schemes[0].build())
+        network = Network(encoder, tokenizer, checkpoint)
     network.load_state_dict(load_tensors(folder / WEIGHTS)[0])
     return network.to(device).requires_grad_(False)

@@ -75,13 +75,15 @@ class Training:
         """What is known before training."""
         recipe, train = self._recipe.model_copy(update={"base": self._source.name}), self._data.train
         schemes = {corpus.scheme.fingerprint: corpus.scheme for corpus in train}.values()
+        documents = splits.documents_of(train)
         return Checkpoint(
             run=fingerprint(recipe.model_dump(), self._source.revision, self._data.fingerprint),
             recipe=recipe,
             base_revision=self._source.revision,
             corpora={corpus.name: len(corpus) for corpus in train},
             schemes=[TrainedScheme(name=scheme.name, labels=scheme.definitions) for scheme in schemes],
-            documents=sorted(marks(splits.documents_of(train))),
+            documents=sorted(marks(documents)),
+            finds_events=recipe.encoding == "window" and any(d.has_all_events for d in documents),
         )
 
     def run(self, folder: Path, hardware: EncoderSettings, overwrite: bool = False) -> None:

@@ -2,16 +2,17 @@
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import islice
 from operator import attrgetter
 
 import sentencex
 
 from llm_etre.algebra import Scheme
 from llm_etre.errors import InputError
-from llm_etre.hashing import fingerprint
+from llm_etre.hashing import derive_seed, fingerprint
 
 Span = tuple[int, int]
 Markers = tuple[str, str, str, str]  # before and after the first event, before and after the second
@@ -78,6 +79,24 @@ class Document:
         """The spans on one line."""
         return GAP.join(" ".join(self.text[start:end].split()) for start, end in spans)
 
+    def marked(self, spans: Sequence[Span], marks: Iterable[tuple[Span, str, str]]) -> str:
+        """The spans on one line, with a marker before and after each marked place."""
+        # Where one event ends and another starts, the closing marker goes first.
+        inserts = sorted(
+            insert
+            for (start, end), opening, closing in marks
+            for insert in ((start, 1, opening), (end, 0, closing))
+        )
+        parts = []
+        for position, end in spans:
+            pieces = []
+            for offset, opens, marker in inserts:
+                if position <= offset <= end - opens:
+                    pieces += [self.text[position:offset], marker]
+                    position = offset
+            parts.append(" ".join(("".join(pieces) + self.text[position:end]).split()))
+        return GAP.join(parts)
+
     def offset_in_excerpt(self, spans: Sequence[Span], offset: int) -> int:
         """Where the character at `offset`, which is no white space, stands in `excerpt(spans)`."""
         return (
@@ -117,11 +136,10 @@ class Pair:
     def window(self, context: int = 1) -> tuple[Span, ...]:
         """The events' sentences and `context` more on each side (section 3.1): two spans if far apart."""
         document = self.document
-        left, right = sorted(
+        return joined(
             document.span(document.sentence_at(e.start) - context, document.sentence_at(e.end - 1) + context)
             for e in (self.first, self.second)
         )
-        return ((left[0], max(left[1], right[1])),) if left[1] >= right[0] else (left, right)
 
     def shared_window(self, context: int = 0) -> tuple[Span, ...]:
         """Like `window`, but one sentence brings the next, so all pairs that start in it share a window."""
@@ -135,20 +153,9 @@ class Pair:
 
     def marked(self, markers: Markers = TAGS, context: int | None = 1) -> str:
         """The window on one line, with the markers in it. A `context` of None takes the whole document."""
-        text = self.document.text
-        spans = ((0, len(text)),) if context is None else self.window(context)
-        offsets = (self.first.start, self.first.end, self.second.start, self.second.end)
-        # Where one event ends and the other starts, the closing marker goes first.
-        inserts = sorted(zip(offsets, (1, 0, 1, 0), markers, strict=True))
-        parts = []
-        for position, end in spans:
-            pieces = []
-            for offset, opens, marker in inserts:
-                if position <= offset <= end - opens:
-                    pieces += [text[position:offset], marker]
-                    position = offset
-            parts.append(" ".join(("".join(pieces) + text[position:end]).split()))
-        return GAP.join(parts)
+        spans = ((0, len(self.document.text)),) if context is None else self.window(context)
+        first, second = ((event.start, event.end) for event in (self.first, self.second))
+        return self.document.marked(spans, [(first, *markers[:2]), (second, *markers[2:])])
 
 
 @dataclass(frozen=True)
@@ -166,6 +173,13 @@ class Corpus:
     def head(self, limit: int | None) -> "Corpus":
         return Corpus(self.name, self.scheme, self.pairs[:limit], self.labels[:limit])
 
+    def sample(self, count: int | None, seed: int = 0) -> "Corpus":
+        """At random, in their order. For one seed, a larger sample holds the smaller."""
+        if count is None or count >= len(self):
+            return self
+        order = sorted(range(len(self)), key=lambda i: derive_seed(seed, self.pairs[i].fingerprint))
+        return self.subset(sorted(order[:count]))
+
     def subset(self, indices: Iterable[int]) -> "Corpus":
         kept = list(indices)
         return Corpus(self.name, self.scheme, [self.pairs[i] for i in kept], [self.labels[i] for i in kept])
@@ -173,6 +187,22 @@ class Corpus:
     @cached_property
     def fingerprint(self) -> str:
         return fingerprint([pair.fingerprint for pair in self.pairs], list(self.labels))
+
+
+def joined(spans: Iterable[Span]) -> tuple[Span, ...]:
+    """In order, and as one wherever they touch."""
+    merged: list[Span] = []
+    for start, end in sorted(spans):
+        if merged and start <= merged[-1][1]:
+            start, end = merged[-1][0], max(end, merged.pop()[1])
+        merged.append((start, end))
+    return tuple(merged)
+
+
+def chunks(pairs: Iterable[Pair], size: int) -> Iterator[list[Pair]]:
+    remaining = iter(pairs)
+    while chunk := list(islice(remaining, size)):
+        yield chunk
 
 
 def _strip_tags(text: str) -> tuple[str, dict[str, Event]]:

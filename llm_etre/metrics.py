@@ -68,8 +68,8 @@ def evaluate(predictions: Sequence[Prediction], corpus: Corpus, allow_leak: bool
 def refuse_leak(name: object, gold: Iterable[str | None], trained_on: Iterable[bool]) -> None:
     if count := sum(label is not None and seen for label, seen in zip(gold, trained_on, strict=True)):
         raise InputError(
-            f"{count} labelled pairs of {name} are in the model's training documents, so their score would "
-            "mean little; if you want it anyway, add --allow-leak (allow_leak=True)"
+            f"{count} labelled pairs of {name} are in the model's training documents or examples, so "
+            "their score would mean little; if you want it anyway, add --allow-leak (allow_leak=True)"
         )
 
 

@@ -78,6 +78,8 @@ class Prediction:
     exchanges: tuple[Exchange, ...] = field(default=(), repr=False)
     trained_on: bool = field(default=False, repr=False)  # the model learnt from this pair's document
     votes: tuple[str | None, ...] = field(default=(), repr=False)  # each sample's label, if there are several
+    samples_saved: int = field(default=0, repr=False)  # not drawn, because the vote was settled
+    labelled_data: str = field(default="none", repr=False)  # what the predictor learnt from
     context: int = field(default=1, repr=False)  # the sentences on each side that show with the pair
 
     @property
@@ -117,6 +119,7 @@ def prediction_columns(scheme: Scheme) -> list[str]:
         *(f"p_{label}" for label in scheme.labels),
         *(f"{point}_{relation}" for point in POINTS for relation in RELATIONS),
         *("method", "scheme", "trained_on", "doc_hash", "distance", "first_in_text", "votes"),
+        *("samples_saved", "labelled_data"),
     ]
 
 
@@ -148,6 +151,8 @@ def prediction_row(prediction: Prediction, gold: str | None) -> dict[str, object
         ),
         "first_in_text": 1 if pair.first.start < pair.second.start else 2,
         "votes": " ".join(label or ABSTAINED for label in prediction.votes),
+        "samples_saved": prediction.samples_saved or None,
+        "labelled_data": prediction.labelled_data,
     }
 
 

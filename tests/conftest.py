@@ -76,9 +76,19 @@ def server():
 
 @pytest.fixture
 def ask(cli, server):
-    """`predict` against the mock server."""
+    """`predict` against the mock server, by default with the paper's four questions."""
     return lambda *args, **options: cli(
-        "predict", *args, "-m", "openai:mock", "--base-url", server.url, "--max-wait", 0.01, **options
+        "predict",
+        "-s",
+        "unified",
+        *args,
+        "-m",
+        "openai:mock",
+        "--base-url",
+        server.url,
+        "--max-wait",
+        0.01,
+        **options,
     )
 
 

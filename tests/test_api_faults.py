@@ -197,7 +197,7 @@ def test_two_processes_buy_each_reply_once(cli, server):
 
 
 def test_inside_a_running_loop_and_from_two_threads(server):
-    predictor = PromptPredictor("openai:m", base_url=server.url, store=False)
+    predictor = PromptPredictor("openai:m", "unified", base_url=server.url, store=False)
     pairs = load_corpus(numbered_pairs(5)).pairs
 
     def labels():

@@ -31,7 +31,7 @@ def test_all_81_answer_combinations_through_tables_7_and_8(server):
 
     server.script = answer
     pairs = [Pair.from_marked(f"Case {case} <e1>rose</e1> and <e2>fell</e2>.") for case in cases]
-    predictions = PromptPredictor("openai:m", base_url=server.url).predict(pairs)
+    predictions = PromptPredictor("openai:m", "unified", base_url=server.url).predict(pairs)
     expected = [table_8.get(table_7.get(c[:2], "?") + table_7.get(c[2:], "?"), "VAGUE") for c in cases]
     assert [p.label for p in predictions] == expected
     assert Counter(p.status for p in predictions) == {"ok": 36, "contradictory": 28, "unparsed": 17}

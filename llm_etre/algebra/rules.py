@@ -74,5 +74,9 @@ class Rules:
         if missing := [point for point in self.points if point not in predicted]:
             raise InputError(f"these rules read the points {', '.join(missing)}, which were not predicted")
 
+    def states(self, label: str) -> list[tuple[PointRelation, ...]]:
+        """Every way, in the order of POINTS, in which the label holds."""
+        return [state for state, holding in self._by_state.items() if holding == label]
+
     def describe(self, label: str) -> str:
         return self.conditions[label].text if label in self.conditions else "no other label's rule holds"

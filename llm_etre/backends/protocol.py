@@ -22,6 +22,7 @@ class Request:
     seed: int | None = None
     sample: int = 0
     logprobs: bool = False  # ask for the likeliest alternatives to each generated token
+    schema: str | None = None  # a JSON Schema for the reply, where the backend can hold it to one
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,7 +73,9 @@ def request_keys(backend: Backend, requests: Sequence[Request]) -> list[str]:
     model = fingerprint(dict(backend.identity))
     return [
         fingerprint(
-            model, r.messages, r.choices, r.max_tokens, r.temperature, r.seed, r.sample, *[True] * r.logprobs
+            model,
+            *(r.messages, r.choices, r.max_tokens, r.temperature, r.seed, r.sample),
+            *filter(None, (r.logprobs, r.schema)),
         )
         for r in requests
     ]
@@ -81,7 +84,7 @@ def request_keys(backend: Backend, requests: Sequence[Request]) -> list[str]:
 def sample_groups(requests: Sequence[Request]) -> list[list[int]]:
     """Indices of the requests that differ only in their sample, and so can share a prompt."""
     groups: dict[object, list[int]] = {}
-    for index, request in enumerate(requests):
-        key = (request.messages, request.choices, request.max_tokens, request.temperature, request.logprobs)
+    for index, r in enumerate(requests):
+        key = (r.messages, r.choices, r.max_tokens, r.temperature, r.logprobs, r.schema)
         groups.setdefault(key, []).append(index)
     return list(groups.values())

@@ -39,7 +39,7 @@ class ModelSettings(Settings):
     price: Price | None = None
     batch: bool = False
     extra: dict[str, JsonValue] = {}  # noqa: RUF012 - pydantic copies it
-    omit: tuple[Literal["n", "temperature", "seed", "logprobs"], ...] = ()
+    omit: tuple[Literal["n", "temperature", "seed", "logprobs", "response_format"], ...] = ()
     token_field: Literal["max_tokens", "max_completion_tokens"] | None = None
     cache_breakpoint: bool | None = None
 

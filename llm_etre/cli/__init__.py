@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from llm_etre.cli import data, demo, predict, prompts, report, run, score, store, train
+from llm_etre.cli import calibrate, data, demo, predict, prompts, report, run, score, store, train
 from llm_etre.errors import InputError, RunStopped
 from llm_etre.progress import say
 
@@ -21,6 +21,7 @@ for command in (
     demo.demo,
     predict.predict,
     run.run,
+    calibrate.calibrate,
     train.train,
     score.score,
     report.report,

@@ -30,7 +30,7 @@ def show(strategy: str, prompts: options.Prompts = None, scheme: options.Scheme 
     from llm_etre.prompting.strategies import load_strategy
 
     renderer = Renderer(load_strategy(strategy, prompts), load_scheme(scheme or "tbdense"), 0, prompts)
-    for messages in renderer.examples():
+    for messages in renderer.preview():
         print(*(f"[{role}]\n{printable(text)}\n" for role, text in messages), sep="\n")
 
 

@@ -48,6 +48,7 @@ def run(
     result = runner.run()
     grid = ["method" if key == "decoding" else key for key in runner.experiment.file.grid]
     varied = [key for key in dict.fromkeys(grid) if key not in ("model", "strategy")]
+    varied += ["variant"] * bool(runner.experiment.file.variants)
     print_table(["model", "strategy", *varied, "pairs", *METRICS, "state"], result.rows)
     say(f"wrote {runner.folder.summary}")
     if not result.complete:

@@ -7,8 +7,8 @@ import numpy as np
 
 from llm_etre.algebra import POINTS, Scheme, point_distributions
 from llm_etre.encoder.checkpoint import Checkpoint
-from llm_etre.encoder.thresholds import decide
 from llm_etre.errors import InputError
+from llm_etre.thresholds import decide
 
 Decoding = Literal["auto", "threshold", "argmax", "hard"]
 

@@ -93,7 +93,7 @@ class Network(nn.Module):
         return self
 
     def forward(self, examples: Sequence[Example]) -> tuple[Tensor, list[Tensor]]:
-        """The head's output for the examples' pairs, in order, and each token's logit of starting an event."""
+        """The head's output for the examples' pairs, and each token's logit of starting an event."""
         states = self._states(examples)
         both = torch.cat(  # (pairs, 2, width)
             [

@@ -4,17 +4,16 @@ import gc
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from llm_etre.algebra import POINTS, RELATIONS, Scheme, load_scheme, point_distributions
 from llm_etre.backends.local.hardware import choose_device, choose_dtype
-from llm_etre.documents import Pair
+from llm_etre.documents import Pair, chunks
 from llm_etre.encoder.checkpoint import read_checkpoint
 from llm_etre.encoder.decoding import Decoder, Decoding
-from llm_etre.encoder.leaks import trained_on
 from llm_etre.errors import InputError
+from llm_etre.leaks import trained_on
 from llm_etre.predictions import Prediction, Status, Usage
 from llm_etre.progress import progress as show_progress
 from llm_etre.settings import Settings, validate
@@ -81,8 +80,7 @@ class EncoderPredictor:
         return list(self.stream(pairs))
 
     def stream(self, pairs: Iterable[Pair]) -> Iterator[Prediction]:
-        remaining = iter(pairs)
-        while chunk := list(islice(remaining, PAIRS_AT_ONCE)):
+        for chunk in chunks(pairs, PAIRS_AT_ONCE):
             yield from self._predict(chunk)
 
     def trained_on(self, pairs: Sequence[Pair]) -> list[bool]:
@@ -138,7 +136,11 @@ class EncoderPredictor:
                         "usage": Usage(int(index in tokens), tokens.get(index, 0), 0, seconds),
                     }
                 advance(len(indices))
+        shared: dict[str, Any] = {
+            "method": decoder.decoding,
+            "labelled_data": f"trained on {', '.join(self.checkpoint.corpora)}",
+        }
         return [
-            Prediction(pair, scheme, method=decoder.decoding, trained_on=seen[index], **fields[index])
+            Prediction(pair, scheme, trained_on=seen[index], **shared | fields[index])
             for index, pair in enumerate(pairs)
         ]

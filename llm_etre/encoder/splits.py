@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from llm_etre.documents import Corpus, Document
-from llm_etre.encoder.leaks import marks, trained_on
 from llm_etre.errors import InputError
-from llm_etre.hashing import derive_seed, fingerprint
+from llm_etre.hashing import fingerprint
 
 DEV_SHARE = 0.15
 
@@ -33,12 +32,6 @@ def labelled(corpus: Corpus) -> Corpus:
     return kept
 
 
-def without(corpus: Corpus, held_out: Sequence[Corpus]) -> Corpus:
-    """The pairs whose documents are not in any of `held_out`."""
-    leaking = trained_on(corpus.pairs, marks(documents_of(held_out)))
-    return corpus.subset(index for index, leaks in enumerate(leaking) if not leaks)
-
-
 def split_off_dev(corpus: Corpus) -> tuple[Corpus, Corpus]:
     """Rows that share an id or a text stay on one side."""
     names: dict[str, str] = {}
@@ -51,9 +44,3 @@ def split_off_dev(corpus: Corpus) -> tuple[Corpus, Corpus]:
         corpus.subset(i for i, g in enumerate(groups) if (g in dev) == side) for side in (False, True)
     )
     return train, held
-
-
-def sample(corpus: Corpus, fraction: float, seed: int) -> Corpus:
-    """A random share of the pairs. For one seed, a larger share holds the smaller."""
-    order = sorted(range(len(corpus)), key=lambda i: derive_seed(seed, corpus.pairs[i].fingerprint))
-    return corpus.subset(sorted(order[: max(1, round(fraction * len(corpus)))]))

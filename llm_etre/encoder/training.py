@@ -20,12 +20,12 @@ from llm_etre.encoder.decoding import Decoder
 from llm_etre.encoder.network import Network
 from llm_etre.encoder.schedule import Lesson, Schedule
 from llm_etre.encoder.splits import TrainingData
-from llm_etre.encoder.thresholds import f1_at, fit_threshold
 from llm_etre.encoder.weights import load_tensors, save_network, save_tensors
 from llm_etre.errors import InputError, RunStopped
 from llm_etre.hashing import derive_seed
 from llm_etre.metrics import score
 from llm_etre.progress import progress, say
+from llm_etre.thresholds import f1_at, fit_threshold
 
 SAVE_SECONDS = 240.0
 WEIGHT_DECAY = 0.01

@@ -41,6 +41,8 @@ def leaderboard(comparison: Comparison, reference_name: str | None) -> tuple[lis
                 "p_holm": adjusted.get(run),
                 "state": "baseline" if run.is_baseline else "incomplete" if run.unanswered else "complete",
                 **_published(run),
+                "labelled_data": None if run.is_baseline else run.column("labelled_data")[0] or "not stated",
+                "samples_saved": sum(map(int, filter(str.isdecimal, run.column("samples_saved")))) or None,
                 "tokens": run.summary.get("tokens"),
                 "seconds": run.summary.get("seconds"),
                 "cost": run.summary.get("cost"),
@@ -78,7 +80,9 @@ def _published(run: Run) -> Row:
         **predictor.get("recipe", {}),
         "trained_on": " ".join(predictor.get("corpora", ())),
     }
-    if data["pairs"].get(facts.get("input")) == len(run.keys) and not run.unanswered:
+    settings = predictor.get("strategy_settings", {})
+    is_altered = settings.get("both_orders") or settings.get("shots") or predictor.get("calibration")
+    if data["pairs"].get(facts.get("input")) == len(run.keys) and not (run.unanswered or is_altered):
         for figure in data["figures"]:
             if all(facts.get(key) == value for key, value in figure.items() if key not in ("f1", "of")):
                 return {"published_f1": figure["f1"], "published_as": figure["of"]}

@@ -40,6 +40,7 @@ _HEADLINE = (
     "recall",
     "accuracy",
     "p_holm",
+    "labelled_data",
     "published_f1",
     "published_as",
 )

@@ -80,7 +80,10 @@ class Comparison:
         return np.stack([np.bincount(self.documents, weights) for weights in run.outcomes.T], -1)
 
 
-_KEPT = ("event1", "event2", "status", "confidence", "doc_hash", "distance", "first_in_text", "votes")
+_KEPT = (
+    *("event1", "event2", "status", "confidence", "doc_hash", "distance", "first_in_text", "votes"),
+    *("samples_saved", "labelled_data"),
+)
 
 
 def read_comparisons(

@@ -35,7 +35,7 @@ def write_bundle(experiment: str | Path, output: str | Path, run: str | Path | N
             cells[cell.name] = {"entry": {"summary": pending_row(cell)}}
             continue
         predictor, entry = finished[cell.name]
-        cells[cell.name] = {"entry": entry}
+        cells[cell.name] = {"entry": entry, "sample": cell.settings.sample}
         if runner.experiment.is_file(cell.settings.input):
             path = runner.experiment.resolve(cell.settings.input)
             cells[cell.name]["file"] = name = f"inputs/{entry['corpus']['fingerprint']}/{path.name}"
@@ -50,6 +50,11 @@ def write_bundle(experiment: str | Path, output: str | Path, run: str | Path | N
             "thinks": backend.thinks,
         }
         cells[cell.name]["max_tokens"] = predictor.max_tokens
+        cells[cell.name]["examples"] = examples = cell.settings.examples
+        if examples and runner.experiment.is_file(examples):
+            path = runner.experiment.resolve(examples)
+            cells[cell.name]["examples_file"] = name = f"examples/{cell.name}/{path.name}"
+            files[name] = path.read_bytes()
         files |= {
             f"prompts/{cell.name}/{name}": text.encode() for name, text in predictor.renderer.sources.items()
         }

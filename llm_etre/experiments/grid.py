@@ -22,6 +22,7 @@ class CellSettings(PromptSettings):
     """The keys that a grid can vary."""
 
     input: str
+    sample: PositiveInt | None = None  # so many of the input's pairs, drawn at random
     scheme: str | None = None
     model: str = DEFAULT_MODEL
     head: str | None = None
@@ -52,6 +53,7 @@ class ExperimentFile(CellSettings):
     checkpoints: str = "checkpoints"  # the folder for encoders that are trained here
     models: dict[str, dict[str, Any]] = {}  # noqa: RUF012 - pydantic copies it
     grid: dict[str, list[Any]] = {}  # noqa: RUF012
+    variants: dict[str, dict[str, Any]] = {}  # noqa: RUF012 - named sets of keys, each crossed with the grid
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,7 @@ class Cell:
     name: str  # also its files' name
     settings: CellSettings
     model: ModelSettings | EncoderEntry
+    variant: str | None
 
 
 @dataclass(frozen=True)
@@ -88,18 +91,24 @@ def load_experiment(path: str | Path) -> Experiment:
         if key in data or not values:
             problem = "is also set outside the grid; keep one" if values else "is empty"
             raise InputError(f"{path}: grid.{key} {problem}")
+    samples = {name: table.pop("sample", None) for name, table in file.models.items()}  # for a slow model
     models = {name: _model(table, f"{path}: models.{name}") for name, table in file.models.items()}
 
     fixed = {key: data[key] for key in CellSettings.model_fields if key in data}
     # The model changes slowest, so that each is loaded once.
     axes = {"model": [data["model"]] if "model" in data else list(file.models) or [DEFAULT_MODEL]} | file.grid
     cells: dict[str, Cell] = {}
-    for choice in product(*axes.values()):
-        chosen = fixed | dict(zip(axes, choice, strict=True))
+    for name, variant in file.variants.items():
+        validate(CellSettings, {"input": ""} | variant, f"{path}: variants.{name}")
+        if twice := variant.keys() & {"model", *file.grid}:
+            raise InputError(f"{path}: variants.{name}: {min(twice)} belongs to the grid; keep one")
+    for *choice, variant_name in product(*axes.values(), file.variants or [None]):
+        chosen = fixed | dict(zip(axes, choice, strict=True)) | file.variants.get(variant_name or "", {})
         name = str(chosen["model"])
         if models and name not in models and ":" not in name:
             raise InputError(f"{path}: {unknown('model', name, models)}")
         model = models.get(name) or _model({"model": name}, path)
+        chosen |= given(sample=samples.get(name))
         if isinstance(model, EncoderEntry):
             chosen |= given(input=model.input)
             foreign = _PROMPT_KEYS | (set() if model.train else TRAINING_KEYS)
@@ -111,7 +120,9 @@ def load_experiment(path: str | Path) -> Experiment:
                 key: value for key, value in chosen.items() if key not in ("head", "fraction", "decoding")
             }
         settings = validate(CellSettings, chosen, path)
-        cell = Cell(_name(settings, [key for key in file.grid if key in chosen]), settings, model)
+        variant_name = None if isinstance(model, EncoderEntry) else variant_name
+        varied = [key for key in file.grid if key in chosen]
+        cell = Cell(_name(settings, variant_name, varied), settings, model, variant_name)
         if cells.setdefault(cell.name.lower(), cell) != cell:
             raise InputError(
                 f"{path}: two cells would both be named {cell.name}; name their models in [models]"
@@ -121,13 +132,20 @@ def load_experiment(path: str | Path) -> Experiment:
 
 def select(cells: Sequence[Cell], only: Sequence[str]) -> list[Cell]:
     """Filters are KEY=VALUE, a bare value or a cell's name. Those on one key add up; other keys narrow."""
-    facets = [{"cell": cell.name} | {k: str(v) for k, v in cell.settings if v is not None} for cell in cells]
+    facets = [
+        {
+            k: str(v)
+            for k, v in [("cell", cell.name), ("variant", cell.variant), *cell.settings]
+            if v is not None
+        }
+        for cell in cells
+    ]
     wanted: dict[str, set[str]] = {}
     for term in (term.strip() for terms in only for term in terms.split(",")):
         key, _, value = term.rpartition("=")
         if key and not any(key in facet for facet in facets):
             raise InputError(f"--only: {unknown('key', key, {k for facet in facets for k in facet})}")
-        known = {v: k for facet in facets for k, v in facet.items() if key in ("", k)}
+        known = {v: k for facet in facets for k, v in reversed(facet.items()) if key in ("", k)}
         if value not in known:
             raise InputError(f"--only: {unknown(key or 'value', value, known)}")
         wanted.setdefault(known[value], set()).add(value)
@@ -151,7 +169,7 @@ def _model(table: Mapping[str, Any], source: object) -> ModelSettings | EncoderE
     return validate(ModelSettings, table, source)
 
 
-def _name(settings: CellSettings, grid: Sequence[str]) -> str:
+def _name(settings: CellSettings, variant: str | None, grid: Sequence[str]) -> str:
     model = "-".join(settings.model.split(":", 1)[-1].strip("/").split("/")[-2:])
     varied = [f"{key}-{getattr(settings, key)}" for key in grid if key not in ("model", "strategy")]
-    return re.sub(r"[^\w.-]+", "-", ".".join([model, settings.strategy, *varied])).lstrip(".-")
+    return re.sub(r"[^\w.-]+", "-", ".".join([model, variant or settings.strategy, *varied])).lstrip(".-")

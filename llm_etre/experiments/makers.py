@@ -10,13 +10,13 @@ from llm_etre.backends.money import Budget
 from llm_etre.backends.store import Store
 from llm_etre.documents import Pair
 from llm_etre.encoder.decoding import Decoder
-from llm_etre.encoder.leaks import trained_on
 from llm_etre.encoder.predictor import EncoderPredictor, EncoderSettings
 from llm_etre.encoder.recipe import Recipe
 from llm_etre.experiments.grid import TRAINING_KEYS, Cell, EncoderEntry, Experiment
 from llm_etre.experiments.training import Training
 from llm_etre.files import replacing
 from llm_etre.hashing import fingerprint
+from llm_etre.leaks import trained_on
 from llm_etre.predictions import Prediction, Predictor
 from llm_etre.prompting.predictor import PromptPredictor, PromptSettings
 from llm_etre.settings import given, validate
@@ -46,6 +46,10 @@ class Makers:
         if name not in self._backends:
             model = model.model_copy(update={"batch": True}) if self._batch else model
             self._backends[name] = open_backend(model, self._access, experiment.path.parent)
+        settings = cell.settings.model_dump(include=set(PromptSettings.model_fields))
+        for key in ("examples", "calibration"):
+            if settings[key] and experiment.is_file(settings[key]):
+                settings[key] = experiment.resolve(settings[key])
         return PromptPredictor(
             self._backends[name],
             scheme=scheme,
@@ -53,7 +57,7 @@ class Makers:
             store=self._store or False,
             progress=cell.name,
             max_tokens=model.max_tokens,
-            **cell.settings.model_dump(include=set(PromptSettings.model_fields)),
+            **settings,
         )
 
     def _encoder(self, cell: Cell, entry: EncoderEntry, scheme: Scheme) -> Predictor:

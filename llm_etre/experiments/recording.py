@@ -19,6 +19,8 @@ class Outcome:
     labels: list[str | None] = field(default_factory=list)
     statuses: Counter[Status] = field(default_factory=Counter)
     usage: Usage = field(default_factory=Usage)
+    samples_saved: int = 0
+    labelled_data: str = ""
     problem: str = ""  # why the first unanswered pair is unanswered
     note: str = ""
     stopped: RunStopped | None = None
@@ -30,6 +32,8 @@ class Outcome:
                 self.labels.append(prediction.label)
                 self.statuses[prediction.status] += 1
                 self.usage += prediction.usage
+                self.samples_saved += prediction.samples_saved
+                self.labelled_data = prediction.labelled_data
                 self.note = self.note or prediction.note
                 if prediction.status in UNANSWERED and not self.problem:
                     self.problem = prediction.reason

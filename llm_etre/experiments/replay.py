@@ -21,6 +21,7 @@ from llm_etre.experiments.bundle import FORMAT_VERSION
 from llm_etre.experiments.folder import RunFolder
 from llm_etre.experiments.recording import Outcome
 from llm_etre.experiments.summary import baseline_row, measured
+from llm_etre.prompting.calibration import Calibration
 from llm_etre.prompting.predictor import PromptPredictor
 from llm_etre.prompting.strategies import Strategy
 from llm_etre.settings import validate
@@ -83,7 +84,7 @@ def _rebuild(index: Mapping[str, Any], source: Path, store: Store, folder: RunFo
         entry = cell["entry"]
         if "corpus" in entry:
             corpus = _corpus(cell, source, index["limit"])
-            baselines[entry["corpus"]["input"], corpus.scheme.name] = baseline_row(
+            baselines[entry["corpus"]["input"], corpus.fingerprint, corpus.scheme.name] = baseline_row(
                 entry["corpus"]["input"], corpus
             )
             if "backend" in cell:
@@ -99,7 +100,7 @@ def _rebuild(index: Mapping[str, Any], source: Path, store: Store, folder: RunFo
 def _corpus(cell: Mapping[str, Any], source: Path, limit: int | None) -> Corpus:
     entry = cell["entry"]
     named = source / cell["file"] if "file" in cell else entry["corpus"]["input"]
-    corpus = load_corpus(named, scheme_from(entry["scheme"])).head(limit)
+    corpus = load_corpus(named, scheme_from(entry["scheme"])).sample(cell["sample"]).head(limit)
     if corpus.fingerprint != entry["corpus"]["fingerprint"]:
         raise InputError(f"{entry['corpus']['input']} here is not the corpus that the bundle was run on")
     return corpus
@@ -114,6 +115,10 @@ def _predictor(
         validate(Strategy, recorded["strategy_settings"], name),
         scheme=corpus.scheme,
         prompts=source / "prompts" / name,
+        examples=source / cell["examples_file"] if "examples_file" in cell else cell["examples"],
+        calibration=validate(Calibration, recorded["calibration"], name)
+        if recorded["calibration"]
+        else "none",
         store=store,
         seed=recorded["seed"],
         method=recorded["method"],

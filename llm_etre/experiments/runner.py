@@ -133,12 +133,13 @@ class Runner:
         work = ((cell.name, self._predictors[cell.name], self.corpus(cell).pairs) for cell in self.cells)
         return [(name, p, pairs) for name, p, pairs in work if isinstance(p, PromptPredictor)]
 
-    def _load_corpus(self, source: str, scheme: str | None) -> Corpus:
+    def _load_corpus(self, source: str, scheme: str | None, sample: int | None) -> Corpus:
         scheme_file = self.experiment.resolve(scheme) if scheme and scheme.endswith(".toml") else None
-        return load_corpus(source, scheme_file or scheme, self.experiment.path.parent).head(self.limit)
+        corpus = load_corpus(source, scheme_file or scheme, self.experiment.path.parent)
+        return corpus.sample(sample).head(self.limit)
 
     def corpus(self, cell: Cell) -> Corpus:
-        return self._corpora(cell.settings.input, cell.settings.scheme)
+        return self._corpora(cell.settings.input, cell.settings.scheme, cell.settings.sample)
 
     def _predictor(self, cell: Cell) -> Predictor:
         return self._makers.predictor(cell, self.corpus(cell).scheme)
@@ -164,10 +165,10 @@ class Runner:
         cells = self.experiment.cells
         ordered = {cell.name: entries[cell.name] for cell in cells if cell.name in entries}
         rows = [ordered[c.name]["summary"] if c.name in ordered else pending_row(c) for c in cells]
-        for source, scheme in dict.fromkeys(
-            (c.settings.input, c.settings.scheme) for c in cells if c.name in ordered
+        for source, *more in dict.fromkeys(
+            (c.settings.input, c.settings.scheme, c.settings.sample) for c in cells if c.name in ordered
         ):
             with suppress(InputError):  # an earlier cell's corpus may not be on this machine
-                rows += filter(None, [baseline_row(source, self._corpora(source, scheme))])
+                rows += filter(None, [baseline_row(source, self._corpora(source, *more))])
         self.folder.write(self.limit, ordered, rows)
         return rows

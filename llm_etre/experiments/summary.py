@@ -15,13 +15,15 @@ COLUMNS = (
     *("model", "strategy", "pairs", *METRICS, *MORE_METRICS, "state", *Status),
     *("tokens", "prompt_tokens", "completion_tokens", "seconds", "cost"),
     *("input", "scheme", "method", "samples", "temperature", "context", "seed"),
-    *("head", "fraction", "note", "cell"),
+    *("both_orders", "shots", "calibration", "early_stop", "samples_saved", "labelled_data"),
+    *("head", "fraction", "variant", "note", "cell"),
 )
 
 
 def pending_row(cell: Cell) -> Row:
-    named = cell.settings.model_dump(include=set(COLUMNS) - {"method"})
-    return {**named, "cell": cell.name, "state": "not run"}
+    named = cell.settings.model_dump(include=set(COLUMNS) - {"method", "calibration"})
+    named |= cell.settings.model_dump(include={"calibration"}, exclude_unset=True)
+    return {**named, "cell": cell.name, "variant": cell.variant, "state": "not run"}
 
 
 def result_row(cell: Cell, description: Mapping[str, object], outcome: Outcome) -> Row:
@@ -42,6 +44,8 @@ def measured(outcome: Outcome) -> Row:
         "completion_tokens": usage.completion_tokens,
         "seconds": round(usage.seconds, 1),
         "cost": "unknown" if usage.cost is None else round(usage.cost, 6),
+        "samples_saved": outcome.samples_saved or None,
+        "labelled_data": outcome.labelled_data,
         "note": outcome.note,
     }
 

@@ -1,7 +1,6 @@
 """Train an encoder on named corpora and files."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -12,14 +11,15 @@ from llm_etre.algebra import Scheme
 from llm_etre.backends.local.hardware import choose_device
 from llm_etre.backends.local.source import resolve
 from llm_etre.corpora import BENCHMARKS, load_corpus
+from llm_etre.corpora.held_out import refuse_tests, without_held_out
 from llm_etre.documents import Corpus
 from llm_etre.encoder import splits
 from llm_etre.encoder.checkpoint import DESCRIPTION, PROGRESS, Checkpoint, TrainedScheme, read_checkpoint
-from llm_etre.encoder.leaks import marks
 from llm_etre.encoder.predictor import EncoderPredictor, EncoderSettings
 from llm_etre.encoder.recipe import Recipe
 from llm_etre.errors import InputError
 from llm_etre.hashing import fingerprint
+from llm_etre.leaks import marks, trained_on, without
 from llm_etre.progress import say
 from llm_etre.settings import validate
 
@@ -61,7 +61,7 @@ class Training:
         self._recipe = recipe
         data, self._left_out = _gather(_listed(corpora), _listed(dev), scheme, base)
         self._data = splits.TrainingData(
-            [splits.sample(c, recipe.fraction, recipe.seed) for c in data.train], data.dev
+            [c.sample(max(1, round(recipe.fraction * len(c))), recipe.seed) for c in data.train], data.dev
         )
         self._source = resolve(recipe.base.removeprefix("hf:"), base=base)
         names = sorted({corpus.scheme.name for corpus in self._data.train})
@@ -141,13 +141,14 @@ def _gather(
         return splits.labelled(load_corpus(source, scheme, base)), None
 
     train, dev = [], [load(source, "dev")[0] for source in dev_sources]
-    if tests := [corpus.name for corpus in dev if corpus.name.endswith(":test")]:
-        raise InputError(f"{tests[0]} is a test set, and nothing may be chosen on it; use its dev split")
+    for corpus in dev:
+        refuse_tests(corpus)
+    chosen_dev = marks(splits.documents_of(dev))
     for source in sources:
         corpus, benchmark = load(source, "train")
         if benchmark and not corpus.name.endswith(":train"):
             raise InputError(f"training on {corpus.name} would leak; use {benchmark}:train")
-        if not benchmark and (leaked := len(corpus) - len(splits.without(corpus, dev))) and dev_sources:
+        if not benchmark and (leaked := sum(trained_on(corpus.pairs, chosen_dev))):
             raise InputError(
                 f"{leaked} pairs of {corpus.name} are in dev documents, which would leak; part them"
             )
@@ -160,12 +161,7 @@ def _gather(
     if not train:
         raise InputError("name a corpus or a labelled table to train on")
 
-    # Every benchmark's, named or not: MATRES's training set holds TB-Dense's test documents.
-    held_out = list(dev)
-    for name in BENCHMARKS:
-        with suppress(InputError):  # it is not on this machine
-            held_out += [load_corpus(f"{name}:{split}") for split in ("dev", "test")]
-    clean = [splits.without(corpus, held_out) for corpus in train]
+    clean = [without(without_held_out(corpus), marks(splits.documents_of(dev))) for corpus in train]
     if empty := [corpus.name for corpus in clean if not corpus.pairs]:
         raise InputError(f"every pair of {empty[0]} is in a dev or test document, which would leak")
     left_out = {corpus.name: len(corpus) - len(kept) for corpus, kept in zip(train, clean, strict=True)}

@@ -1,37 +1,39 @@
-"""A prompted model as a Predictor: render, ask, read, decode, vote."""
+"""A prompted model as a Predictor: its settings, and the ways to run it."""
 
-import math
-import random
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
-from itertools import islice
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 
 from llm_etre.algebra import Scheme, load_scheme
-from llm_etre.backends import Access, Backend, ModelSettings, Reply, Request, open_backend
+from llm_etre.backends import Access, Backend, ModelSettings, Reply, open_backend
 from llm_etre.backends.estimates import DryAsker
 from llm_etre.backends.money import Budget, Estimate
-from llm_etre.backends.settings import DEFAULT_MODEL, THINKING_TOKENS
+from llm_etre.backends.settings import DEFAULT_MODEL
 from llm_etre.backends.store import Store, open_store
 from llm_etre.backends.stored import Asker, Collector, Submitter
-from llm_etre.documents import Pair
+from llm_etre.corpora.held_out import refuse_tests
+from llm_etre.documents import Corpus, Pair, chunks
 from llm_etre.errors import InputError, RunStopped
-from llm_etre.hashing import derive_seed
-from llm_etre.predictions import Exchange, Prediction, Status, Usage
-from llm_etre.prompting.parsing import EventParser, LabelParser, without_thoughts
-from llm_etre.prompting.questions import EVENTS, PointQuestion
+from llm_etre.hashing import fingerprint
+from llm_etre.leaks import marks, trained_on
+from llm_etre.predictions import Prediction
+from llm_etre.prompting.calibration import Calibration, Subject, find_calibration, fit_numbers
+from llm_etre.prompting.conversations import Interviewer
+from llm_etre.prompting.inquiry import Inquiry
+from llm_etre.prompting.judging import failure, text_order
+from llm_etre.prompting.questions import can_answer
 from llm_etre.prompting.rendering import Renderer
 from llm_etre.prompting.strategies import DEFAULT_STRATEGY, Strategy, load_strategy
-from llm_etre.prompting.token_probabilities import choice_probabilities
-from llm_etre.prompting.verdicts import Answer, label_verdict, point_verdict, vote
 from llm_etre.settings import Settings, validate
+from llm_etre.thresholds import f1_at, fit_threshold
 
 SAMPLING_TEMPERATURE = 0.7
-CLOSED_TOKENS, FREE_TEXT_TOKENS = 64, 256
 REQUESTS_AT_ONCE = 20_000  # bounds memory
+SHOTS = 6  # where examples are given without a number
+LEAST_PAIRS = 20  # for a calibration
 
 
 class PromptSettings(Settings):
@@ -41,17 +43,11 @@ class PromptSettings(Settings):
     seed: int = 0
     method: Literal["auto", "score", "generate"] = "auto"
     context: NonNegativeInt | None = None
-
-
-@dataclass(slots=True)
-class _Conversation:
-    """One question about one pair, in one sample."""
-
-    pair: Pair
-    variables: dict[str, object]
-    question: PointQuestion | None
-    sample: int
-    turns: list[tuple[Request, Reply]] = field(default_factory=list)
+    both_orders: bool | None = None
+    early_stop: bool | None = None
+    shots: NonNegativeInt | None = None
+    examples: str | None = None
+    calibration: str = "auto"
 
 
 class PromptPredictor:
@@ -60,18 +56,21 @@ class PromptPredictor:
     >>> predictor = PromptPredictor("hf:flan-t5-base", "unified")
     >>> predictor.predict([Pair.from_marked("She <e1>packed</e1>, then <e2>left</e2>.")])
 
-    `settings` are the keys of PromptSettings (samples, temperature, seed, method, context) and of
-    ModelSettings. `store` is True for the user's reply store, a folder for another, or False for none.
-    A paid run above a dollar needs `max_cost`, which holds for the predictor's life, or `confirm`.
+    `settings` are the keys of PromptSettings and of ModelSettings. `calibration` is "auto" for the presets'
+    own, "none", a file, or what `calibrate` returned. `store` is True for the user's reply store, a folder
+    for another, or False for none. A paid run above a dollar needs `max_cost`, which holds for the
+    predictor's life, or `confirm`.
     """
 
     def __init__(
         self,
         model: str | Backend = DEFAULT_MODEL,
-        strategy: str | Strategy = DEFAULT_STRATEGY,
+        strategy: str | Strategy | None = None,
         *,
         scheme: str | Path | Scheme = "tbdense",
         prompts: str | Path | None = None,
+        examples: str | Path | None = None,
+        calibration: str | Path | Calibration = "auto",
         store: bool | str | Path | Store = True,
         progress: bool | str = True,
         api_key: str | None = None,
@@ -80,19 +79,24 @@ class PromptPredictor:
         **settings: Any,
     ) -> None:
         own = {key: settings.pop(key) for key in PromptSettings.model_fields if key in settings}
-        self.name = strategy if isinstance(strategy, str) else strategy.template
-        asked = validate(PromptSettings, {"strategy": self.name, **own})
+        asked = validate(PromptSettings, own)
         self.seed, self.scheme = asked.seed, load_scheme(scheme)
-        changes = asked.model_dump(include={"samples", "temperature", "context"}, exclude_none=True)
+        if strategy is None:
+            fits = can_answer(load_strategy(DEFAULT_STRATEGY, prompts), self.scheme)
+            strategy = DEFAULT_STRATEGY if fits else "classification"
+        self.name = strategy if isinstance(strategy, str) else strategy.template
         strategy = load_strategy(strategy, prompts) if isinstance(strategy, str) else strategy
-        self.strategy = strategy.model_copy(update=changes)
+        changes = asked.model_dump(include=set(Strategy.model_fields), exclude_none=True)
+        if examples and not strategy.shots and strategy.asks != "passage":
+            changes.setdefault("shots", SHOTS)
+        self.strategy = validate(Strategy, strategy.model_dump() | changes, self.name)
         self.samples = self.strategy.samples
         default = SAMPLING_TEMPERATURE if self.samples > 1 else 0.0
         self.temperature = default if self.strategy.temperature is None else self.strategy.temperature
         if self.samples > 1 and not self.temperature:
             raise InputError(f"{self.samples} samples at temperature 0 would all be the same; raise it")
-        self.renderer = Renderer(self.strategy, self.scheme, self.seed, prompts)
-        self._labels = LabelParser(self.scheme, self.renderer.words)
+        self.renderer = Renderer(self.strategy, self.scheme, self.seed, prompts, examples)
+        self._example_marks = marks(pair.document for pair, _, _ in self.renderer.shots)
 
         model_settings = validate(
             ModelSettings, settings | ({"model": model} if isinstance(model, str) else {})
@@ -101,10 +105,24 @@ class PromptPredictor:
         if isinstance(model, str):
             access = Access(Budget(max_cost, confirm), self.store.folder if self.store else None, api_key)
             model = open_backend(model_settings, access)
-        self.backend = model
+        self.backend = backend = model
         self.max_tokens = model_settings.max_tokens
         self.method = self._choose_method(asked.method)
         self._title = progress if isinstance(progress, str) else self.name if progress else None
+        self._interviewer = Interviewer(
+            self.renderer,
+            self.method,
+            self.temperature,
+            self.max_tokens,
+            backend.thinks,
+            not backend.can_score,
+        )
+        if not isinstance(calibration, Calibration):
+            self._use(find_calibration(calibration, self._subject))
+        elif calibration.subject == self._subject:
+            self._use(calibration)
+        else:
+            raise InputError(f"the calibration {calibration.name} is for another model, template or scheme")
 
     def predict(self, pairs: Iterable[Pair]) -> list[Prediction]:
         """One prediction a pair, in input order."""
@@ -118,43 +136,68 @@ class PromptPredictor:
 
     def stream(self, pairs: Iterable[Pair]) -> Iterator[Prediction]:
         """Like `predict`, in bounded memory. A stopped run still yields every pair before it raises."""
-        if tariff := self.backend.tariff:
-            pairs = list(pairs)
-            if tariff.needs_approval:
-                tariff.budget.approve([self.estimate(pairs)])
-            self.submit(pairs)
+        pairs = self._approved(self._inquiry, pairs)
         asker = Asker(self.backend, self.store, self._title)
-        for chunk in self._chunks(pairs):
-            for conversations in self._converse(asker, chunk):
-                yield self._conclude(conversations)
+        for chunk in self._chunks(self._inquiry, pairs):
+            yield from self._inquiry.predictions(asker, chunk, self.trained_on(chunk))
         if asker.stopped:
             raise asker.stopped
 
+    def calibrate(self, corpus: Corpus) -> Calibration:
+        """Fit a calibration on labelled dev pairs, and use it from now on."""
+        if self.strategy.asks in ("label", "passage") or self.samples > 1:
+            raise InputError(f"{self.name} cannot be calibrated: that takes one sample of a point strategy")
+        if corpus.scheme.fingerprint != self.scheme.fingerprint:
+            raise InputError(f"{corpus.name} is labelled in {corpus.scheme.name}, not in {self.scheme.name}")
+        refuse_tests(corpus := corpus.subset(i for i, label in enumerate(corpus.labels) if label))
+        if len(corpus) < LEAST_PAIRS:
+            raise InputError(
+                f"{corpus.name} has {len(corpus)} labelled pairs; calibration needs {LEAST_PAIRS}"
+            )
+        inquiry = Inquiry(self._interviewer, self.scheme, None, with_cues=True)
+        asker, pairs = Asker(self.backend, self.store, self._title), self._approved(inquiry, corpus.pairs)
+        cases = [case for chunk in self._chunks(inquiry, pairs) for case in inquiry.ask(asker, chunk)]
+        if asker.stopped:
+            raise asker.stopped
+        if failed := next(filter(None, (failure(case.answers[0]) for case in cases)), None):
+            raise RunStopped(f"a pair of {corpus.name} got no answer: {failed.reason}")
+
+        judge, labels = inquiry.judge, self.scheme.labels
+        log_odds = np.array([judge.log_odds(case.answers[0]) for case in cases])
+        orders = np.array([text_order(pair) for pair in corpus.pairs])
+        numbers = fit_numbers(judge.evidence, log_odds, orders, [labels.index(str(x)) for x in corpus.labels])
+        probabilities = judge.evidence.probabilities(
+            judge.evidence.distributions(judge.evidence.logits(log_odds, orders, numbers), numbers)
+        )
+        threshold = fit_threshold(probabilities, corpus.labels, labels)
+        calibration = Calibration(
+            name=f"{self.backend.identity['model']}, {self.name}, {self.scheme.name}",
+            subject=self._subject,
+            numbers=numbers,
+            threshold=threshold,
+            fitted_on=corpus.name,
+            pairs=len(corpus),
+            f1=round(f1_at(probabilities, corpus.labels, labels, threshold), 2),
+            documents=" ".join(sorted({pair.document.fingerprint[:12] for pair in corpus.pairs})),
+        )
+        self._use(calibration)
+        return calibration
+
     def submit(self, pairs: Iterable[Pair]) -> None:
         """With the Batch API, hand in the first turns and do not wait."""
-        if self.backend.tariff and self.backend.tariff.is_batch:
-            submitter = Submitter(self.backend, self.store)
-            for chunk in self._chunks(pairs):
-                self._converse(submitter, chunk)
-            if submitter.stopped and not self.backend.tariff.budget.reserved:
-                raise submitter.stopped
+        self._submit(self._inquiry, pairs)
 
     def estimate(self, pairs: Iterable[Pair], counted: set[str] | None = None) -> Estimate:
         """What `predict` would still ask, with no call. Runs that share `counted` count a request once."""
-        asker = DryAsker(self.backend, self.store, set() if counted is None else counted)
-        for chunk in self._chunks(pairs):
-            self._converse(asker, chunk)
-        return asker.estimate
+        return self._estimate(self._inquiry, pairs, counted)
 
     def stored_replies(self, pairs: Iterable[Pair]) -> dict[str, Reply]:
         """By key, every reply that `predict` would read. One that the store lacks is an error."""
-        collector = Collector(self.backend, self.store)
-        for chunk in self._chunks(pairs):
-            self._converse(collector, chunk)
+        self._ask_all(self._inquiry, collector := Collector(self.backend, self.store), pairs)
         return collector.replies
 
     def trained_on(self, pairs: Sequence[Pair]) -> list[bool]:
-        return [False] * len(pairs)
+        return trained_on(pairs, self._example_marks)
 
     def release(self) -> None:
         self.backend.release()
@@ -168,139 +211,59 @@ class PromptPredictor:
             "method": self.method,
             "samples": self.samples,
             "temperature": self.temperature,
-            "max_tokens": self._token_limit(self.strategy.free_text),
+            "max_tokens": self._interviewer.token_limit(self.strategy.free_text),
             "seed": self.seed,
+            "calibration": self.calibration and self.calibration.model_dump(),
         }
 
+    @property
+    def _subject(self) -> Subject:
+        identity = self.backend.identity
+        how = self.strategy.model_dump(exclude={"description"}, exclude_defaults=True)
+        return Subject(
+            model=str(identity.get("revision") or fingerprint(dict(identity))),
+            templates=fingerprint(self.renderer.fingerprint, how, self.method),
+            scheme=self.scheme.fingerprint,
+        )
+
+    def _use(self, calibration: Calibration | None) -> None:
+        self.calibration = calibration
+        self._inquiry = Inquiry(self._interviewer, self.scheme, calibration, with_cues=bool(calibration))
+
     def _choose_method(self, method: str) -> str:
-        scorable = self.backend.can_score and not self.strategy.free_text
+        is_open = self.strategy.free_text or self.strategy.asks == "passage"
+        scorable = self.backend.can_score and not is_open
         if method == "score" and not scorable:
-            cause = "replies in free text" if self.strategy.free_text else "runs on a model that cannot score"
+            cause = "replies in free text" if is_open else "runs on a model that cannot score"
             raise InputError(f"the strategy {self.name} {cause}; use the method generate or auto")
         if method == "auto":
             return "score" if scorable and not self.backend.thinks else "generate"
         return method
 
-    def _token_limit(self, free_text: bool) -> int:
-        answer = self.strategy.max_tokens or (FREE_TEXT_TOKENS if free_text else CLOSED_TOKENS)
-        return self.max_tokens or answer + THINKING_TOKENS * self.backend.thinks
+    def _approved(self, inquiry: Inquiry, pairs: Iterable[Pair]) -> Iterable[Pair]:
+        """A paid run is estimated first, which reads the pairs twice."""
+        tariff = self.backend.tariff
+        if tariff and (tariff.needs_approval or tariff.is_batch):
+            pairs = list(pairs) if isinstance(pairs, Iterator) else pairs
+            if tariff.needs_approval:
+                tariff.budget.approve([self._estimate(inquiry, pairs)])
+            self._submit(inquiry, pairs)
+        return pairs
 
-    def _chunks(self, pairs: Iterable[Pair]) -> Iterator[list[Pair]]:
-        remaining = iter(pairs)
-        size = max(1, REQUESTS_AT_ONCE // (len(self.renderer.questions) * self.samples))
-        while chunk := list(islice(remaining, size)):
-            yield chunk
+    def _submit(self, inquiry: Inquiry, pairs: Iterable[Pair]) -> None:
+        if self.backend.tariff and self.backend.tariff.is_batch:
+            self._ask_all(inquiry, submitter := Submitter(self.backend, self.store), pairs)
+            if submitter.stopped and not self.backend.tariff.budget.reserved:
+                raise submitter.stopped
 
-    def _converse(self, asker: Asker, pairs: Sequence[Pair]) -> list[list[_Conversation]]:
-        """Hold every conversation to its end, a turn at a time, so that each turn is one large call."""
-        by_pair = [
-            [
-                _Conversation(pair, variables, q, sample)
-                for sample in range(self.samples)
-                for q in self.renderer.questions
-            ]
-            for pair in pairs
-            for variables in [self.renderer.variables(pair)]
-        ]
-        live = [conversation for conversations in by_pair for conversation in conversations]
-        for _ in self.renderer.turns:
-            rendered: dict[object, Any] = {}
-            requests = [self._request(conversation, rendered) for conversation in live]
-            for conversation, request, reply in zip(live, requests, asker.ask(requests), strict=True):
-                conversation.turns.append((request, reply))
-            live = [conversation for conversation in live if conversation.turns[-1][1].status is Status.OK]
-        return by_pair
+    def _estimate(self, inquiry: Inquiry, pairs: Iterable[Pair], counted: set[str] | None = None) -> Estimate:
+        asker = DryAsker(self.backend, self.store, set() if counted is None else counted)
+        self._ask_all(inquiry, asker, pairs)
+        return asker.estimate
 
-    def _request(self, conversation: _Conversation, rendered: dict[object, Any]) -> Request:
-        replies = tuple(without_thoughts(reply.text or "") for _, reply in conversation.turns)
-        key = (id(conversation.variables), conversation.question, replies)
-        if key not in rendered:  # samples share their first prompt
-            rendered[key] = self.renderer.messages(conversation.variables, conversation.question, replies)
-        is_last = len(replies) == len(self.strategy.earlier_turns)
-        if is_last and self.method == "score":
-            return Request(rendered[key], tuple(self._choices(conversation).values()))
-        limit = self._token_limit(self.strategy.free_text or not is_last)
-        if not self.temperature:
-            is_closed = is_last and not self.strategy.free_text
-            return Request(rendered[key], max_tokens=limit, logprobs=is_closed and not self.backend.can_score)
-        seed = self._seed(conversation, len(replies))
-        return Request(rendered[key], (), limit, self.temperature, seed, conversation.sample)
+    def _ask_all(self, inquiry: Inquiry, asker: Asker, pairs: Iterable[Pair]) -> None:
+        for chunk in self._chunks(inquiry, pairs):
+            inquiry.ask(asker, chunk)
 
-    def _seed(self, conversation: _Conversation, turn: int) -> int:
-        pair, question = conversation.pair, conversation.question
-        return derive_seed(self.seed, pair.fingerprint, str(question), turn, conversation.sample)
-
-    def _choices(self, conversation: _Conversation) -> dict[str, str]:
-        """Each possible answer, and how the model would write it."""
-        return dict(zip(EVENTS, EVENTS, strict=True)) if conversation.question else self.renderer.words
-
-    def _read(self, conversation: _Conversation) -> Answer:
-        reply = conversation.turns[-1][1]
-        if reply.status is not Status.OK:
-            return Answer(None, reply.status, problem=reply.problem)
-        if reply.logprobs is not None:
-            values = list(self._choices(conversation))
-            best = max(reply.logprobs)
-            value = values[reply.logprobs.index(best)]
-            if self.temperature:  # a sample is a draw from the scores, and costs no second pass
-                weights = [math.exp((logprob - best) / self.temperature) for logprob in reply.logprobs]
-                value = random.Random(self._seed(conversation, -1)).choices(values, weights)[0]
-            return Answer(value, probabilities=dict(zip(values, map(math.exp, reply.logprobs), strict=True)))
-        question, pair = conversation.question, conversation.pair
-        parser = EventParser(question) if question else self._labels
-        if found := parser.parse(reply.text or "", pair.first.text, pair.second.text):
-            return Answer(
-                found, probabilities=choice_probabilities(reply.tokens, self._choices(conversation), found)
-            )
-        return Answer(None, Status.UNPARSED, problem="the reply decides nothing")
-
-    def _conclude(self, conversations: Sequence[_Conversation]) -> Prediction:
-        answers = [self._read(conversation) for conversation in conversations]
-        if self.strategy.asks == "label":
-            verdicts = [label_verdict(answer) for answer in answers]
-        else:
-            samples: list[dict[PointQuestion, Answer]] = [{} for _ in range(self.samples)]
-            for conversation, answer in zip(conversations, answers, strict=True):
-                assert conversation.question
-                samples[conversation.sample][conversation.question] = answer
-            verdicts = [point_verdict(sample, self.scheme.prompt_rules) for sample in samples]
-        verdict = vote(verdicts, self.scheme.labels)
-
-        # Samples that were drawn from one scoring pass paid for it once.
-        replies = {request: reply for c in conversations for request, reply in c.turns}.values()
-        usage = sum(
-            (
-                Usage(int(r.prompt_tokens > 0), r.prompt_tokens, r.completion_tokens, r.seconds, r.cost)
-                for r in replies
-            ),
-            Usage(),
-        )
-        exchanges = tuple(
-            Exchange(
-                str(c.question or "label"),
-                c.sample,
-                request.messages,
-                reply.text,
-                a.value,
-                a.probabilities,
-                a.status,
-            )
-            for c, a in zip(conversations, answers, strict=True)
-            for request, reply in c.turns[-1:]
-        )
-        return Prediction(
-            conversations[0].pair,
-            self.scheme,
-            verdict.label,
-            verdict.status,
-            self.method,
-            verdict.probabilities,
-            verdict.relations,
-            verdict.points,
-            verdict.reason,
-            next((reply.note for reply in replies if reply.note), ""),
-            usage,
-            exchanges,
-            votes=tuple(each.vote for each in verdicts) if self.samples > 1 else (),
-            context=self.strategy.context,
-        )
+    def _chunks(self, inquiry: Inquiry, pairs: Iterable[Pair]) -> Iterator[list[Pair]]:
+        return chunks(pairs, max(1, REQUESTS_AT_ONCE // (len(inquiry.questions) * self.samples)))

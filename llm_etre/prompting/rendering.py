@@ -2,7 +2,8 @@
 
 import random
 import traceback
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 from jinja2 import FileSystemLoader, StrictUndefined, TemplateNotFound, TemplateSyntaxError, meta
@@ -14,16 +15,28 @@ from llm_etre.backends.protocol import Message
 from llm_etre.documents import Pair
 from llm_etre.errors import InputError, first_line, unknown
 from llm_etre.hashing import derive_seed, fingerprint
-from llm_etre.prompting.questions import PointQuestion, questions_for
+from llm_etre.prompting import naming
+from llm_etre.prompting.examples import choose_examples
+from llm_etre.prompting.passages import passages_of
+from llm_etre.prompting.questions import Question, questions_for
 from llm_etre.prompting.strategies import Strategy, prompt_folders
 
 _EXAMPLE = Pair.from_marked("She <e1>packed</e1>, then <e2>left</e2>.")
+# What a template must use, or it would ask the same about every pair or point.
+_NEEDED = {"points": ("point", "order"), "could": ("point1", "point2", "order")}
 
 
 class Renderer:
     """Reads and tries every template at once, so that a broken one fails before any model loads."""
 
-    def __init__(self, strategy: Strategy, scheme: Scheme, seed: int, prompts: str | Path | None) -> None:
+    def __init__(
+        self,
+        strategy: Strategy,
+        scheme: Scheme,
+        seed: int,
+        prompts: str | Path | None,
+        examples: str | Path | None = None,
+    ) -> None:
         self.strategy, self.seed = strategy, seed
         self.words = scheme.words | {scheme.label(label): word for label, word in strategy.words.items()}
         if len({spelling(word) for word in self.words.values()} - {""}) < len(self.words):
@@ -40,41 +53,70 @@ class Renderer:
         )
         self._environment.globals.clear()  # copied for every include, and of no use to a prompt
         self.sources: dict[str, str] = {}
-        variables: set[str] = set()
-        for name in filter(None, (strategy.system, *self.turns)):
-            variables |= self._read(name)
-        self.questions = questions_for(strategy.asks, scheme)
-        self.examples()
-        for needed in ("text", *(("point", "order") if strategy.asks == "points" else ())):
-            if needed not in variables:
+        self._used = set[str]().union(*map(self._read, strategy.templates))
+        self._questions = questions_for(strategy, scheme, with_cues=True)
+
+        if strategy.shots and not examples:
+            raise InputError("few-shot prompts need examples: a training split or a labelled table")
+        self.examples_name = Path(examples or "").name
+        self.shots = (
+            choose_examples(examples, strategy.shots, seed, scheme, strategy.asks, self._questions)
+            if examples and strategy.shots
+            else []
+        )
+        self._shown: list[Message] = []
+        for pair, question, answer in self.shots:
+            text = self._render(question.template, self.variables(pair) | dict(question.variables), ())
+            self._shown += [("user", text), ("assistant", answer if question.choices else self.words[answer])]
+
+        self.preview()
+        for needed in ("text", *_NEEDED.get(strategy.asks, ())):
+            if needed not in self._used:
                 raise InputError(f"template {strategy.template} never uses {{{{ {needed} }}}}; add it")
 
     @property
     def fingerprint(self) -> str:
-        return fingerprint(self.sources)
+        return fingerprint(self.sources, *self._shown)
 
-    def examples(self) -> list[tuple[Message, ...]]:
+    def preview(self) -> list[tuple[Message, ...]]:
+        """Every prompt about one pair."""
         replies = ["(the model's reply)"] * len(self.strategy.earlier_turns)
-        return [self.messages(self.variables(_EXAMPLE), question, replies) for question in self.questions]
+        if self.strategy.asks == "passage":
+            variables = [next(passages_of([_EXAMPLE], 0, 2)).variables()]
+        else:
+            variables = [self.variables(pair) for pair in (_EXAMPLE, _EXAMPLE.swapped())]
+        return [self.messages(variables[q.swapped], q, replies) for q in self._questions]
 
     def variables(self, pair: Pair) -> dict[str, object]:
+        """The dearer ones only if a template uses them."""
+        document, first, strategy = pair.document, pair.first, self.strategy
         labels = list(self.words.values())
-        if self.strategy.label_order == "reversed":
+        if strategy.label_order == "reversed":
             labels.reverse()
-        elif self.strategy.label_order == "shuffled":
+        elif strategy.label_order == "shuffled" and "labels" in self._used:
             random.Random(derive_seed(self.seed, pair.fingerprint)).shuffle(labels)
-        text = pair.marked(self.strategy.markers, self.strategy.context)
-        return {"text": text, "event1": pair.first.text, "event2": pair.second.text, "labels": labels}
+        variables: dict[str, object] = {
+            "text": pair.marked(strategy.markers, strategy.context),
+            "event1": first.text,
+            "event2": pair.second.text,
+            "labels": labels,
+            "phrase": partial(naming.phrase, document, first),
+        }
+        if self._used & {"name1", "name2"}:
+            variables["name1"], variables["name2"] = naming.names(pair, strategy.context)
+        if "sentence" in self._used:
+            variables["sentence"] = document.excerpt([naming.sentence_of(document, first)])
+        return variables
 
     def messages(
-        self, variables: dict[str, object], question: PointQuestion | None, replies: Sequence[str]
+        self, variables: Mapping[str, object], question: Question, replies: Sequence[str]
     ) -> tuple[Message, ...]:
         """The conversation up to the turn that follows `replies`."""
-        if question:
-            variables = variables | {"point": question.point, "order": question.order}
+        variables = {**variables, **dict(question.variables)}
         system = self.strategy.system
         messages = [("system", self._render(system, variables, ()))] if system else []
-        for turn, name in enumerate(self.turns[: len(replies) + 1]):
+        messages += self._shown if question.template == self.strategy.template else ()
+        for turn, name in enumerate((*self.strategy.earlier_turns, question.template)[: len(replies) + 1]):
             messages.append(("user", self._render(name, variables, replies[:turn])))
             messages += [("assistant", reply) for reply in replies[turn : turn + 1]]
         return tuple(messages)
@@ -96,7 +138,7 @@ class Renderer:
             raise InputError(f"template {name}: not UTF-8 text; save the file as UTF-8") from None
         return variables.union(*map(self._read, filter(None, meta.find_referenced_templates(tree))))
 
-    def _render(self, name: str, variables: dict[str, object], replies: Sequence[str]) -> str:
+    def _render(self, name: str, variables: Mapping[str, object], replies: Sequence[str]) -> str:
         try:
             return self._environment.get_template(name).render(variables, replies=list(replies)).strip()
         except Exception as error:  # a template can raise anything, by dividing by zero for one

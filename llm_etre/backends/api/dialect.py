@@ -1,5 +1,6 @@
 """The request fields that one server takes. Learnt from its replies, never from a model's name."""
 
+import json
 import os
 import re
 from collections.abc import Sequence
@@ -21,6 +22,7 @@ _MENTIONS = {
     "logprobs": r"log_?probs|log probabilities",
     "seed": r"\bseed\b",
     "prompt_cache_breakpoint": r"prompt_cache_breakpoint",
+    "response_format": r"response_format|json[_ ]schema|structured output",
     "n": r"(?<![\w\\])(?:n|n_cmpl)\b|\bcandidate",
 }
 
@@ -52,6 +54,9 @@ class Dialect:
         optional: Body = {"temperature": request.temperature, "seed": request.seed}
         # Some models reject even n=1, and None would be sent as null.
         optional |= {"n": samples if samples > 1 else None, "logprobs": request.logprobs or None}
+        if request.schema:
+            schema = {"name": "reply", "strict": True, "schema": json.loads(request.schema)}
+            optional["response_format"] = {"type": "json_schema", "json_schema": schema}
         optional = {
             key: value for key, value in optional.items() if value is not None and key not in self._omitted
         }

@@ -4,7 +4,7 @@ import re
 
 from llm_etre.prompting.parsing.cleaning import clean
 from llm_etre.prompting.parsing.deciding import NEGATION, Claim, Weight, decide
-from llm_etre.prompting.questions import EVENTS, PointQuestion
+from llm_etre.prompting.questions import EVENTS
 
 _NAMES = dict(zip(("E1", "E2"), EVENTS, strict=True))
 _OTHER = {"E1": "E2", "E2": "E1"}
@@ -27,8 +27,8 @@ _FILLER = re.compile(
 
 
 class EventParser:
-    def __init__(self, question: PointQuestion) -> None:
-        self._question = question
+    def __init__(self, point: str, order: str) -> None:
+        self._point, self._order = point, order  # starts or ends; first or later
 
     def parse(self, reply: str, first: str, second: str) -> str | None:
         if reply in EVENTS:
@@ -71,10 +71,10 @@ class EventParser:
         if takes_object and after[:1] == [subject]:
             return []
         says_first = bool(order[1])
-        answer = subject if says_first == (self._question.order == "first") else _OTHER[subject]
+        answer = subject if says_first == (self._order == "first") else _OTHER[subject]
         # A statement about the other point answers another question, unless it puts one event wholly first.
         named = {point for point, verb in _POINTS.items() if verb.search(part)}
-        if named and self._question.point not in named:
+        if named and self._point not in named:
             return []
         if len(named) == 2 and bool(_POINTS["ends"].search(part, 0, order.start())) != says_first:
             return []  # "starts before event_2 ends" leaves the order open

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from llm_etre.documents import Document, Pair
+from llm_etre.documents import Corpus, Document, Pair
 from llm_etre.hashing import fingerprint
 
 SHORTEST_SENTENCE = 8  # words; shorter ones recur by chance
@@ -15,9 +15,15 @@ def marks(documents: Iterable[Document]) -> set[str]:
 
 def trained_on(pairs: Sequence[Pair], known: set[str]) -> list[bool]:
     """For each pair, whether its document is among those that gave the marks `known`."""
+    if not known:
+        return [False] * len(pairs)
     documents = {pair.document.fingerprint: pair.document for pair in pairs}
     seen = {mark for mark, document in documents.items() if _is_among(document, known)}
     return [pair.document.fingerprint in seen for pair in pairs]
+
+
+def without(corpus: Corpus, known: set[str]) -> Corpus:
+    return corpus.subset(index for index, leaks in enumerate(trained_on(corpus.pairs, known)) if not leaks)
 
 
 def _is_among(document: Document, known: set[str]) -> bool:

@@ -1,0 +1,103 @@
+"""Holding many conversations with a model, a turn at a time, so that each turn is one large call."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from llm_etre.backends import Reply, Request
+from llm_etre.backends.protocol import Message
+from llm_etre.backends.settings import THINKING_TOKENS
+from llm_etre.backends.stored import Asker
+from llm_etre.hashing import derive_seed
+from llm_etre.predictions import Status
+from llm_etre.prompting.parsing import without_thoughts
+from llm_etre.prompting.questions import Question
+from llm_etre.prompting.rendering import Renderer
+
+CLOSED_TOKENS, FREE_TEXT_TOKENS = 64, 256
+
+
+@dataclass(eq=False, slots=True)
+class Prompt:
+    """One question about a pair, or about a passage that several pairs share."""
+
+    question: Question
+    variables: Mapping[str, object]
+    content: str  # a fingerprint of what it is about, for seeds
+    choices: Mapping[str, str]  # each possible answer, and how the model would write it
+    schema: str | None = None
+    more_tokens: int = 0
+    conversations: list["Conversation"] = field(default_factory=list)  # one a sample
+
+
+@dataclass(eq=False, slots=True)
+class Conversation:
+    sample: int
+    turns: list[tuple[Request, Reply]] = field(default_factory=list)
+
+    @property
+    def reply(self) -> Reply:
+        return self.turns[-1][1]
+
+
+@dataclass(frozen=True)
+class Interviewer:
+    renderer: Renderer
+    method: str
+    temperature: float
+    max_tokens: int | None  # the user's, which replaces all others
+    thinks: bool
+    wants_logprobs: bool
+
+    def converse(self, asker: Asker, wanted: Mapping[Prompt, int]) -> None:
+        """Bring each prompt up to so many finished conversations."""
+        live = []
+        for prompt, count in wanted.items():
+            new = [Conversation(sample) for sample in range(len(prompt.conversations), count)]
+            prompt.conversations += new
+            live += [(prompt, conversation) for conversation in new]
+        for _ in self.renderer.turns:
+            rendered: dict[object, tuple[Message, ...]] = {}
+            requests = [self._request(*each, rendered) for each in live]
+            for (_, conversation), request, reply in zip(live, requests, asker.ask(requests), strict=True):
+                conversation.turns.append((request, reply))
+            live = [each for each in live if each[1].reply.status is Status.OK]
+
+    def token_limit(self, free_text: bool, more: int = 0) -> int:
+        answer = self.renderer.strategy.max_tokens or more + (
+            FREE_TEXT_TOKENS if free_text else CLOSED_TOKENS
+        )
+        return self.max_tokens or answer + THINKING_TOKENS * self.thinks
+
+    def seed(self, prompt: Prompt, turn: int, sample: int) -> int:
+        """A swapped question has the seed that it would have as the swapped pair's own."""
+        name = prompt.question.name if prompt.question.choices else "None"
+        return derive_seed(self.renderer.seed, prompt.content, name, turn, sample)
+
+    def _request(
+        self, prompt: Prompt, conversation: Conversation, rendered: dict[object, tuple[Message, ...]]
+    ) -> Request:
+        strategy = self.renderer.strategy
+        replies = tuple(without_thoughts(reply.text or "") for _, reply in conversation.turns)
+        if (prompt, replies) not in rendered:  # samples share their first prompt
+            rendered[prompt, replies] = self.renderer.messages(prompt.variables, prompt.question, replies)
+        messages, is_last = rendered[prompt, replies], len(replies) == len(strategy.earlier_turns)
+        if is_last and self.method == "score":
+            return Request(messages, tuple(prompt.choices.values()))
+        is_closed = is_last and not strategy.free_text
+        limit, schema = (
+            self.token_limit(not is_closed, prompt.more_tokens),
+            prompt.schema if is_closed else None,
+        )
+        if not self.temperature:
+            logprobs = is_closed and self.wants_logprobs and bool(prompt.choices)
+            return Request(messages, max_tokens=limit, logprobs=logprobs, schema=schema)
+        seed = self.seed(prompt, len(replies), conversation.sample)
+        return Request(messages, (), limit, self.temperature, seed, conversation.sample, schema=schema)
+
+
+def samples_to_settle(votes: Sequence[str | None], samples: int) -> int:
+    """The fewest samples in all after which the vote could be settled. `len(votes)` if it already is."""
+    counts = sorted((votes.count(vote) for vote in set(votes) if vote), reverse=True)
+    first, second = [*counts, 0, 0][:2]
+    shortfall = samples - len(votes) - (first - second) + 1  # each further vote for the leader takes off two
+    return min(samples, len(votes) + max(0, -(-shortfall // 2)))

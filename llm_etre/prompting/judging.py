@@ -1,0 +1,116 @@
+"""One sample's answers about one pair as a verdict, for each kind of strategy."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from llm_etre.algebra import POINTS, RELATIONS, VAGUE, PointRelation, Rules
+from llm_etre.documents import Pair
+from llm_etre.predictions import UNANSWERED, Status
+from llm_etre.prompting.calibration import Calibration
+from llm_etre.prompting.evidence import Evidence
+from llm_etre.prompting.passages import Interval, point_relations
+from llm_etre.prompting.questions import Question
+from llm_etre.prompting.verdicts import Answer, Verdict
+from llm_etre.thresholds import decide
+
+LEAST_PROBABILITY = 1e-6  # for a choice that a server does not list among its alternatives
+VOTE = math.log(3)  # the log-odds of a bare answer: one vote, with half a vote added on each side
+
+
+def label_verdict(answer: Answer) -> Verdict:
+    if answer.value is None:
+        return Verdict(None, answer.status, answer.problem)
+    return Verdict(answer.value, Status.OK, "the model's answer", answer.probabilities or {})
+
+
+def passage_verdict(intervals: Sequence[Interval | None], rules: Rules) -> Verdict:
+    relations = point_relations(*intervals)
+    label = rules.decode(relations)
+    points = {point: [float(r is relation) for r in RELATIONS] for point, relation in relations.items()}
+    return Verdict(label, Status.OK, f"{label}: {rules.describe(label)}", {}, relations, points)
+
+
+def failure(answers: Sequence[Answer]) -> Verdict | None:
+    """Only a finished reply that decides nothing is φ; any other failure leaves no label."""
+    if failed := [a for a in answers if a.status not in (Status.OK, Status.UNPARSED)]:
+        worst = max(failed, key=lambda answer: answer.status in UNANSWERED)
+        return Verdict(None, worst.status, worst.problem)
+    return None
+
+
+def text_order(pair: Pair) -> int:
+    """1 if the first event also stands first in the text, and -1 if the second does."""
+    first, second = ((event.start, event.end) for event in (pair.first, pair.second))
+    return (first < second) - (first > second)
+
+
+class PointJudge:
+    """Point answers through the algebra: by their signs, or by a calibration's threshold."""
+
+    def __init__(
+        self,
+        asks: str,
+        questions: Sequence[Question],
+        rules: Rules,
+        calibration: Calibration | None,
+        is_sampled: bool,
+    ) -> None:
+        self.evidence = Evidence(asks, questions, rules)
+        self._questions, self._rules, self._calibration = questions, rules, calibration
+        self._is_sampled, self._asks = is_sampled, asks
+
+    def log_odds(self, answers: Sequence[Answer]) -> list[float]:
+        values = []
+        for question, answer in zip(self._questions, answers, strict=True):
+            first, last = question.choices[0], question.choices[-1]
+            if answer.probabilities and not self._is_sampled:
+                for_it, against = (max(answer.probabilities[c], LEAST_PROBABILITY) for c in (first, last))
+                values.append(math.log(for_it) - math.log(against))
+            else:
+                values.append(VOTE * ((answer.value == first) - (answer.value == last)))
+        return values
+
+    def verdicts(self, cases: Sequence[tuple[Pair, Sequence[Answer]]]) -> list[Verdict]:
+        if not cases:
+            return []
+        evidence, calibration, labels = self.evidence, self._calibration, self._rules.labels
+        numbers = calibration.numbers if calibration else None
+        log_odds = np.array([self.log_odds(answers) for _, answers in cases])
+        logits = evidence.logits(log_odds, np.array([text_order(pair) for pair, _ in cases]), numbers)
+        distributions = evidence.distributions(logits, numbers)
+        probabilities = evidence.probabilities(distributions)
+        chosen = decide(probabilities, calibration.threshold if calibration else None)
+
+        verdicts = []
+        for row, (_, answers) in enumerate(cases):
+            relations = evidence.relations(logits[row])
+            label = self._rules.decode(relations)
+            reason, status = f"{label}: {self._rules.describe(label)}", Status.OK
+            is_open = PointRelation.VAGUE in (relations[point] for point in self._rules.points)
+            is_unread = [a.value is None for q, a in zip(self._questions, answers, strict=True) if q.point]
+            if calibration and log_odds[row].any() and logits[row].any():
+                label = labels[chosen[row]]
+                reason = f"the likeliest definite label if it reaches {calibration.threshold}, else VAGUE"
+            elif all(is_unread) or (label == VAGUE and is_open and self._lacks_a_point(answers)):
+                label, status = VAGUE, Status.UNPARSED
+            elif label == VAGUE and is_open and self._asks != "could":  # Table 1 may say "unknown" outright
+                status = Status.CONTRADICTORY
+
+            # Bare answers say nothing about confidence, unless a calibration has weighed them.
+            is_graded = calibration or any(answer.probabilities for answer in answers)
+            points = {
+                point: distributions[row, POINTS.index(point)].tolist()
+                if is_graded
+                else [float(r is relation) for r in RELATIONS]
+                for point, relation in relations.items()
+            }
+            shares = dict(zip(labels, probabilities[row].tolist(), strict=True)) if is_graded else {}
+            verdicts.append(failure(answers) or Verdict(label, status, reason, shares, relations, points))
+        return verdicts
+
+    def _lacks_a_point(self, answers: Sequence[Answer]) -> bool:
+        """Whether no reply about some point decides anything."""
+        heard = {q.point for q, answer in zip(self._questions, answers, strict=True) if answer.value}
+        return any(question.point not in heard for question in self._questions if question.point)

@@ -23,5 +23,7 @@ bench: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install -q -c constraints.txt -e '.[local,dev]'
+	$(BIN)/pip install -q -c constraints.txt -e '.[local,ray,dev]'
+	@# Tests read our TimeML with it. Its unused downloader would hold back filelock and rich.
+	$(BIN)/pip install -q --no-deps tieval==0.1.11
 	touch $@

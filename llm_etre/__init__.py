@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from llm_etre.algebra import load_scheme as load_scheme
+    from llm_etre.consistency import make_consistent as make_consistent
     from llm_etre.corpora import load_corpus as load_corpus
     from llm_etre.documents import Corpus as Corpus
     from llm_etre.documents import Document as Document
@@ -22,7 +23,14 @@ if TYPE_CHECKING:
     from llm_etre.predictions import Prediction as Prediction
     from llm_etre.predictions import Status as Status
     from llm_etre.predictions import write_predictions as write_predictions
+    from llm_etre.prompting.calibration import save_calibration as save_calibration
     from llm_etre.prompting.predictor import PromptPredictor as PromptPredictor
+    from llm_etre.streaming.frames import predict as predict
+    from llm_etre.timeline.api import make_timeline as make_timeline
+    from llm_etre.timeline.api import make_timelines as make_timelines
+    from llm_etre.timeline.api import save_sheet as save_sheet
+    from llm_etre.timeline.api import save_timelines as save_timelines
+    from llm_etre.timeline.result import Timeline as Timeline
 
 # Resolved on first use, so that `import llm_etre` and `--help` stay instant.
 _EXPORTS = {
@@ -44,6 +52,14 @@ _EXPORTS = {
     "Prediction": "predictions",
     "Status": "predictions",
     "write_predictions": "predictions",
+    "predict": "streaming.frames",
+    "make_consistent": "consistency",
+    "save_calibration": "prompting.calibration",
+    "make_timeline": "timeline.api",
+    "make_timelines": "timeline.api",
+    "save_timelines": "timeline.api",
+    "save_sheet": "timeline.api",
+    "Timeline": "timeline.result",
     "PromptPredictor": "prompting.predictor",
 }
 __all__ = list(_EXPORTS)

@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
@@ -19,7 +19,9 @@ Markers = tuple[str, str, str, str]  # before and after the first event, before 
 
 TAGS: Markers = ("<e1>", "</e1>", "<e2>", "</e2>")
 TAG = re.compile(r"<\s*(/?)\s*e(\d+)\s*>", re.IGNORECASE)
+_SPACE = re.compile(r"\s*")
 GAP = " [...] "
+MOST_EVENTS = 200  # in two sentences in a row, which makes 19,900 pairs
 _start = attrgetter("start")
 
 
@@ -29,6 +31,10 @@ class Event:
     text: str
     start: int  # offsets into the document's text
     end: int
+
+    @property
+    def span(self) -> Span:
+        return self.start, self.end
 
     @classmethod
     def at(cls, id: str, text: str, start: int, end: int) -> "Event":
@@ -44,6 +50,7 @@ class Document:
     text: str = field(repr=False)
     events: tuple[Event, ...] = field(default=(), repr=False, hash=False)
     has_all_events: bool = field(default=False, repr=False)  # so an unmarked word is no event, as in TimeML
+    boundaries: tuple[int, ...] = field(default=(), repr=False, hash=False)  # where a sentence must start
 
     @cached_property
     def fingerprint(self) -> str:
@@ -56,6 +63,8 @@ class Document:
         unwrapped = re.sub(r"(?<!\n)\n(?![ \t\r]*\n)", " ", self.text.replace("\r", " "))
         found = sentencex.get_sentence_boundaries("en", unwrapped)
         starts = [sentence["start_index"] for sentence in found if sentence["text"].strip()]
+        if self.boundaries:  # they may stand in the white space before a sentence
+            starts = sorted({_SPACE.match(self.text, start).end() for start in (*starts, *self.boundaries)})  # type: ignore[union-attr]
         return (0, *starts[1:])
 
     @cached_property
@@ -115,7 +124,7 @@ class Pair:
     @classmethod
     def from_marked(cls, text: str, id: str = "text") -> "Pair":
         """Read `She <e1>packed</e1>, then <e2>left</e2>.`"""
-        plain, events = _strip_tags(text)
+        plain, events = strip_tags(text)
         if missing := [name for name in ("e1", "e2") if name not in events]:
             raise InputError(
                 f"no {' or '.join(f'<{name}>' for name in missing)} marker; "
@@ -154,8 +163,9 @@ class Pair:
     def marked(self, markers: Markers = TAGS, context: int | None = 1) -> str:
         """The window on one line, with the markers in it. A `context` of None takes the whole document."""
         spans = ((0, len(self.document.text)),) if context is None else self.window(context)
-        first, second = ((event.start, event.end) for event in (self.first, self.second))
-        return self.document.marked(spans, [(first, *markers[:2]), (second, *markers[2:])])
+        return self.document.marked(
+            spans, [(self.first.span, *markers[:2]), (self.second.span, *markers[2:])]
+        )
 
 
 @dataclass(frozen=True)
@@ -166,12 +176,13 @@ class Corpus:
     scheme: Scheme
     pairs: Sequence[Pair] = field(repr=False)
     labels: Sequence[str | None] = field(repr=False)
+    extras: Sequence[Mapping[str, object]] = field(default=(), repr=False)  # a user's other columns, if any
 
     def __len__(self) -> int:
         return len(self.pairs)
 
     def head(self, limit: int | None) -> "Corpus":
-        return Corpus(self.name, self.scheme, self.pairs[:limit], self.labels[:limit])
+        return Corpus(self.name, self.scheme, self.pairs[:limit], self.labels[:limit], self.extras[:limit])
 
     def sample(self, count: int | None, seed: int = 0) -> "Corpus":
         """At random, in their order. For one seed, a larger sample holds the smaller."""
@@ -182,11 +193,34 @@ class Corpus:
 
     def subset(self, indices: Iterable[int]) -> "Corpus":
         kept = list(indices)
-        return Corpus(self.name, self.scheme, [self.pairs[i] for i in kept], [self.labels[i] for i in kept])
+        pairs, labels = [self.pairs[i] for i in kept], [self.labels[i] for i in kept]
+        return Corpus(self.name, self.scheme, pairs, labels, [self.extras[i] for i in kept if self.extras])
+
+    def extra(self, index: int) -> Mapping[str, object]:
+        return self.extras[index] if self.extras else {}
+
+    @property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys(column for extra in self.extras for column in extra))
 
     @cached_property
     def fingerprint(self) -> str:
         return fingerprint([pair.fingerprint for pair in self.pairs], list(self.labels))
+
+
+def nearby_pairs(document: Document) -> list[Pair]:
+    """All pairs within a sentence or in two that follow each other, as in TB-Dense. In text order."""
+    pairs = []
+    for event in document.events_in((0, len(document.text))):
+        sentence = document.sentence_at(event.start)
+        near = document.events_in(document.span(sentence, sentence + 1))
+        if len(near) > MOST_EVENTS:
+            raise InputError(
+                f"two sentences in a row hold {len(near)} events, and the limit is {MOST_EVENTS}; "
+                "mark fewer, or split the text into sentences"
+            )
+        pairs += [Pair(document, event, other) for other in near if other.start > event.start]
+    return pairs
 
 
 def joined(spans: Iterable[Span]) -> tuple[Span, ...]:
@@ -205,7 +239,8 @@ def chunks(pairs: Iterable[Pair], size: int) -> Iterator[list[Pair]]:
         yield chunk
 
 
-def _strip_tags(text: str) -> tuple[str, dict[str, Event]]:
+def strip_tags(text: str) -> tuple[str, dict[str, Event]]:
+    """The text without its markers, and the events that they mark, by name."""
     spans: dict[str, Span] = {}
     opened: tuple[str, int] | None = None
     removed = 0

@@ -30,6 +30,28 @@ def config_file(name: str) -> Path:
     return Path(os.environ.get("LLM_ETRE_CONFIG") or user_config_path("llm-etre")).expanduser() / name
 
 
+def read_lines(path: Path, longest: int) -> Iterator[str]:
+    """With their line ends, one at a time."""
+    number = 0
+    try:
+        with path.open(encoding="utf-8-sig", errors="surrogateescape", newline="") as file:
+            while line := file.readline(longest):
+                number += 1
+                if len(line) == longest:
+                    raise InputError(f"{path}, line {number}: over {longest:,} characters; split it")
+                line.encode()  # the reader decodes ahead, so its own error would not know the line
+                yield line
+    except UnicodeEncodeError:
+        raise InputError(f"{path}, line {number}: not UTF-8 text; save the file as UTF-8") from None
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+
+
+def refuse_larger(path: Path, megabytes: int, fix: str) -> None:
+    if path.is_file() and path.stat().st_size > megabytes * 10**6:
+        raise InputError(f"{path} is larger than {megabytes:,} MB; {fix}")
+
+
 def read_text(path: Path) -> str:
     try:
         return path.read_bytes().decode("utf-8-sig")
@@ -75,5 +97,9 @@ def details_folder(parent: Path) -> Path:
 
 def refuse_overwriting(output: Path, inputs: Iterable[str | Path]) -> None:
     for source in inputs:
+        if os.path.isdir(source) and output.resolve().is_relative_to(Path(source).resolve()):  # noqa: PTH112
+            raise InputError(
+                f"{output} is in the input folder, and would be read next time; write it elsewhere"
+            )
         if os.path.isfile(source) and output.exists() and output.samefile(source):  # noqa: PTH113
             raise InputError(f"{output} is also an input; write the output somewhere else")

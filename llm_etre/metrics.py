@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from llm_etre.algebra import VAGUE
 from llm_etre.documents import Corpus
 from llm_etre.errors import InputError
-from llm_etre.predictions import Prediction, gold_labels
+from llm_etre.predictions import Prediction, places_in
 
 
 @dataclass(frozen=True)
@@ -56,17 +56,18 @@ def evaluate(predictions: Sequence[Prediction], corpus: Corpus, allow_leak: bool
                 f"the predictions are in the scheme {scheme.name}, but {corpus.name} is labelled in "
                 f"{corpus.scheme.name}; make the predictor with scheme=corpus.scheme"
             )
-    gold = gold_labels(predictions, corpus)
+    gold = [None if index is None else corpus.labels[index] for index in places_in(corpus, predictions)]
     if not allow_leak:
-        refuse_leak(corpus.name, gold, (prediction.trained_on for prediction in predictions))
+        refuse_leak(corpus.name, zip(gold, (p.trained_on for p in predictions), strict=True))
     scores = score(gold, (prediction.label for prediction in predictions))
     if not scores.n_pairs:
         raise InputError(f"{corpus.name} has no gold label for any of these pairs")
     return scores
 
 
-def refuse_leak(name: object, gold: Iterable[str | None], trained_on: Iterable[bool]) -> None:
-    if count := sum(label is not None and seen for label, seen in zip(gold, trained_on, strict=True)):
+def refuse_leak(name: object, pairs: Iterable[tuple[str | None, bool]]) -> None:
+    """Each pair is its gold label, and whether the model learnt from its document."""
+    if count := sum(label is not None and seen for label, seen in pairs):
         raise InputError(
             f"{count} labelled pairs of {name} are in the model's training documents or examples, so "
             "their score would mean little; if you want it anyway, add --allow-leak (allow_leak=True)"

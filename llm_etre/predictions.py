@@ -1,7 +1,7 @@
 """What a predictor returns, and the prediction CSV."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
@@ -10,13 +10,14 @@ from typing import Protocol, TextIO
 from llm_etre.algebra import POINTS, RELATIONS, PointRelation, Scheme
 from llm_etre.documents import Corpus, Pair
 from llm_etre.files import replacing
-from llm_etre.tables import write_table
+from llm_etre.tables import table_writer, unclashing, write_table
 
 
 class Status(StrEnum):
     OK = "ok"  # a plain answer, which may be Vague
     CONTRADICTORY = "contradictory"  # Vague, because two answers disagree (Table 7)
     TIE = "tie"  # Vague, because the vote is tied
+    REPAIRED = "repaired"  # the model's label contradicted surer ones, and gave way
     UNPARSED = "unparsed"  # the reply decides nothing: no label, or Vague where Table 7 says so
     # The rest have no label.
     TRUNCATED = "truncated"  # the reply reached its token limit
@@ -80,6 +81,7 @@ class Prediction:
     votes: tuple[str | None, ...] = field(default=(), repr=False)  # each sample's label, if there are several
     samples_saved: int = field(default=0, repr=False)  # not drawn, because the vote was settled
     labelled_data: str = field(default="none", repr=False)  # what the predictor learnt from
+    threshold: float | None = field(default=None, repr=False)  # that a definite label had to reach
     context: int = field(default=1, repr=False)  # the sentences on each side that show with the pair
 
     @property
@@ -156,26 +158,56 @@ def prediction_row(prediction: Prediction, gold: str | None) -> dict[str, object
     }
 
 
-def gold_labels(predictions: Sequence[Prediction], corpus: Corpus) -> Sequence[str | None]:
-    """The corpus's label for each prediction, or None where it has none."""
+def places_in(corpus: Corpus, predictions: Sequence[Prediction]) -> Sequence[int | None]:
+    """The index of each prediction's pair, or None where the corpus lacks it."""
     if len(predictions) == len(corpus) and all(
         prediction.pair == pair for prediction, pair in zip(predictions, corpus.pairs, strict=True)
     ):
-        return corpus.labels  # by position, so that repeated rows keep their own labels
-    by_pair = dict(zip(corpus.pairs, corpus.labels, strict=True))
+        return range(len(corpus))  # by position, so that repeated rows keep their own labels
+    by_pair = {pair: index for index, pair in enumerate(corpus.pairs)}
     return [by_pair.get(prediction.pair) for prediction in predictions]
 
 
-def write_rows(file: TextIO, scheme: Scheme, rows: Iterable[tuple[Prediction, str | None]]) -> None:
-    write_table(file, prediction_columns(scheme), (prediction_row(*row) for row in rows))
+Result = tuple[Prediction, str | None, Mapping[str, object]]  # with its gold label and a user's other columns
+
+
+def prediction_table(
+    scheme: Scheme, results: Iterable[Result], extra: Sequence[str] = ()
+) -> tuple[list[str], Iterator[dict[str, object]]]:
+    columns = prediction_columns(scheme)
+    names = unclashing(extra, columns)
+    rows = (
+        prediction_row(prediction, gold) | {names[name]: value for name, value in own.items()}
+        for prediction, gold, own in results
+    )
+    return [*columns, *names.values()], rows
+
+
+def write_rows(
+    file: TextIO,
+    scheme: Scheme,
+    results: Iterable[Result],
+    extra: Sequence[str] = (),
+    write: Callable[..., None] = write_table,
+    header: bool = True,
+) -> None:
+    write(file, *prediction_table(scheme, results, extra), header)
 
 
 def write_predictions(
     path: str | Path, predictions: Sequence[Prediction], corpus: Corpus | None = None
 ) -> None:
-    """Write the prediction CSV, with gold labels if `corpus` is given."""
+    """Write the prediction CSV, or JSON Lines. `corpus` adds its gold labels and its other columns."""
     if not predictions:
         raise ValueError("there are no predictions to write")
-    gold = [None] * len(predictions) if corpus is None else gold_labels(predictions, corpus)
+    places = [None] * len(predictions) if corpus is None else places_in(corpus, predictions)
+    results = (
+        (prediction, None, {})
+        if corpus is None or i is None
+        else (prediction, corpus.labels[i], corpus.extra(i))
+        for prediction, i in zip(predictions, places, strict=True)
+    )
     with replacing(Path(path)) as file:
-        write_rows(file, predictions[0].scheme, zip(predictions, gold, strict=True))
+        write_rows(
+            file, predictions[0].scheme, results, corpus.columns if corpus else (), table_writer(Path(path))
+        )

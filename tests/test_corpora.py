@@ -25,6 +25,9 @@ from llm_etre.tables import read_table, write_table
         ("tbdense:test", 9, [384, 274, 56, 53, 22, 638]),
         ("matres:dev", 21, [953, 635, 63, 201]),
         ("matres:test", 20, [424, 269, 31, 113]),
+        ("tddman:test", 9, [401, 188, 572, 293, 46, 0]),
+        ("tddauto:test", 9, [1377, 1190, 487, 515, 689, 0]),
+        ("tcr:test", 5, [617, 277, 2, 0]),
     ],
 )
 def test_label_counts(corpora, name, documents, counts):
@@ -35,7 +38,11 @@ def test_label_counts(corpora, name, documents, counts):
 
 def test_pair_counts(corpora, cli):
     lines = cli("data", "stats").out.splitlines()[1:]
-    assert [int(line.split()[2]) for line in lines] == [4032, 629, 1427, 10884, 1852, 837]
+    assert [int(line.split()[2]) for line in lines] == [
+        *(4032, 629, 1427, 10884, 1852, 837),
+        *(3976, 650, 1500, 32607, 1435, 4258),
+        *(1764, 896),
+    ]
 
 
 def test_matres_numbers_are_instances_and_find_their_verbs(corpora):
@@ -77,7 +84,7 @@ def test_an_export_reads_back(corpora, cli, name):
 
 
 def test_fetch_checks_what_it_downloads(corpora, cli, monkeypatch, tmp_path):
-    folders = tomllib.loads((PACKAGE / "corpora" / "sources.toml").read_text())["folders"]
+    folders = tomllib.loads((PACKAGE / "corpora" / "origins.toml").read_text())["folders"]
     for folder, remote in folders.items():
         shutil.copytree(corpora / folder, tmp_path / "site" / remote, copy_function=shutil.copyfile)
     asked = []
@@ -97,10 +104,10 @@ def test_fetch_checks_what_it_downloads(corpora, cli, monkeypatch, tmp_path):
         assert (len(load_corpus("tbdense:test")), len(load_corpus("matres:test")), len(asked)) == (
             1427,
             837,
-            280,
+            311,
         )
         fetch()
-        assert len(asked) == 280
+        assert len(asked) == 311
 
         Path("data/tbdense/TimebankDense.T3.txt").unlink()
         Path("site", folders["tbdense"], "TimebankDense.T3.txt").write_text("tampered")

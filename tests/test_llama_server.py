@@ -84,19 +84,19 @@ def llama(tmp_path_factory):
 
 
 def test_unified_with_the_servers_logprobs(cli, llama):
-    rows = cli("predict", numbered_pairs(5), "-m", "openai:tiny", "--base-url", llama).rows
+    rows = cli("predict", numbered_pairs(5), "-s", "unified", "-m", "openai:tiny", "--base-url", llama).rows
     assert {(row["label"], row["status"]) for row in rows} == {("VAGUE", "contradictory")}
     assert [float(row["ss_before"]) for row in rows] == pytest.approx([0.7 * 0.3] * 5, abs=0.005)
 
 
 def test_self_consistency_with_more_samples_than_slots(cli, llama):
-    options = ("-m", "openai:tiny", "--base-url", llama, "--samples", 5, "--temperature", 1)
+    options = ("-s", "unified", "-m", "openai:tiny", "--base-url", llama, "--samples", 5, "--temperature", 1)
     rows = cli("predict", numbered_pairs(10), *options).rows
     assert all(
         sum(float(row[key]) for key in row if key.startswith("p_")) == pytest.approx(1) for row in rows
     )
     # The model never names a label.
-    assert cli("predict", SENTENCE, "-s", "cot-self-consistency", *options).column("status") == ["unparsed"]
+    assert cli("predict", SENTENCE, *options, "-s", "cot-self-consistency").column("status") == ["unparsed"]
 
     predictor = PromptPredictor("openai:tiny", base_url=llama, samples=5, temperature=1)
     samples = [[e.answer for e in p.exchanges] for p in predictor.predict(load_corpus("pairs.csv").pairs)]
@@ -106,5 +106,5 @@ def test_self_consistency_with_more_samples_than_slots(cli, llama):
 
 
 def test_an_overlong_prompt(cli, llama):
-    result = cli("predict", "and on " * 900 + SENTENCE, "-m", "openai:tiny", "--base-url", llama, code=1)
+    result = cli("predict", "and on " * 900 + SENTENCE, "-s", "unified", "-m", "openai:tiny", "--base-url", llama, code=1)
     assert result.column("status") == ["too_long"]

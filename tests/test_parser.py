@@ -4,7 +4,6 @@ import pytest
 
 from llm_etre import load_scheme
 from llm_etre.prompting.parsing import EventParser, LabelParser
-from llm_etre.prompting.questions import PointQuestion
 
 SCHEME = load_scheme("tbdense")
 PARSER = LabelParser(SCHEME, SCHEME.words)
@@ -145,7 +144,7 @@ def test_labels(label, reply):
     ("event", "reply"), [(event, r) for event, replies in FIRST.items() for r in replies]
 )
 def test_events(event, reply):
-    assert EventParser(PointQuestion("starts", "first")).parse(reply, "packed", "left") == event
+    assert EventParser("starts", "first").parse(reply, "packed", "left") == event
 
 
 @pytest.mark.parametrize(
@@ -157,11 +156,11 @@ def test_events(event, reply):
     ],
 )
 def test_the_question_sets_the_direction(reply, event):
-    assert EventParser(PointQuestion("ends", "later")).parse(reply, "packed", "left") == event
+    assert EventParser("ends", "later").parse(reply, "packed", "left") == event
 
 
 def test_event_words_that_could_mislead():
-    first = EventParser(PointQuestion("starts", "first"))
+    first = EventParser("starts", "first")
     assert first.parse("said", "said", "said") is None
     assert first.parse("***said", "said", "said") == "event_2"
     assert first.parse("event_1 started first", "rained", "started") == "event_1"
@@ -185,7 +184,7 @@ def test_any_reply_gives_a_label_or_nothing():
             rng.choices([*pieces[:9], "(", "\\"], k=2),
         )
         assert PARSER.parse(reply, *words) in (*SCHEME.labels, None)
-        assert EventParser(PointQuestion("ends", "first")).parse(reply, *words) in (
+        assert EventParser("ends", "first").parse(reply, *words) in (
             "event_1",
             "event_2",
             None,

@@ -168,7 +168,7 @@ BAD = {
     "preset": (["predict", SENTENCE, "-m", "hf:flan-t5-bas"], "did you mean 'flan-t5-base'"),
     "folder": (["predict", SENTENCE, "-m", "hf:./nowhere"], "no config.json"),
     "strategy": (["predict", SENTENCE, "-s", "unifed"], "did you mean 'unified'"),
-    "scheme": (["predict", SENTENCE, "--scheme", "allen"], "needs the points se, es"),
+    "scheme": (["predict", SENTENCE, "--scheme", "allen", "-s", "unified"], "a start with an end"),
     "samples": (["predict", SENTENCE, "--samples", 3, "--temperature", 0], "would all be the same"),
     "syntax": (["predict", SENTENCE, "--prompts", "p", "-s", "syntax"], "syntax.jinja, line 2"),
     "variable": (["predict", SENTENCE, "--prompts", "p", "-s", "variable"], "line 1: 'txet' is undefined"),

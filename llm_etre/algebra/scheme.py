@@ -1,7 +1,7 @@
 """A scheme is a label set defined on points. Schemes are TOML files."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -72,6 +72,9 @@ class Scheme:
             if len(images := np.unique(swapped[plain == index])) == 1
         }
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return scheme_from, (self.describe(),)
+
     def __repr__(self) -> str:
         return f"Scheme({self.name!r})"
 
@@ -113,14 +116,14 @@ def scheme_from(description: Mapping[str, Any]) -> Scheme:
     return Scheme(description["name"], validate(SchemeFile, {"labels": description["labels"]}).labels)
 
 
-def infer_scheme(labels: Collection[str]) -> Scheme:
-    """The bundled scheme that knows most of these labels, best by their own names; TB-Dense on a tie."""
+def infer_scheme(labels: Collection[str], known: Sequence[Scheme] = ()) -> Scheme:
+    """The scheme that knows most of these labels, best by their own names. `known` ones win a tie."""
 
     def fit(scheme: Scheme) -> tuple[int, int]:
         own = {spelling(label) for label in scheme.labels}
         return sum(scheme.find(x) is not None for x in labels), sum(spelling(x) in own for x in labels)
 
-    return max(map(load_scheme, SCHEMES), key=fit)
+    return max([*known, *map(load_scheme, SCHEMES)], key=fit)
 
 
 @cache

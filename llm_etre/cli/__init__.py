@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from llm_etre.cli import calibrate, data, demo, predict, prompts, report, run, score, store, train
+from llm_etre.cli import calibrate, data, demo, predict, prompts, report, run, score, store, timeline, train
 from llm_etre.errors import InputError, RunStopped
 from llm_etre.progress import say
 
@@ -18,6 +18,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (
+    timeline.timeline,
     demo.demo,
     predict.predict,
     run.run,

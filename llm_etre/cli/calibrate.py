@@ -14,11 +14,11 @@ from llm_etre.errors import InputError
 
 @takes_model
 def calibrate(
-    source: Annotated[str, Argument(metavar="INPUT", help="tbdense:dev, or a labelled table.")],
+    sources: Annotated[list[str], Argument(metavar="INPUT...", help="tbdense:dev, or labelled tables.")],
     output: Annotated[Path, Option("--output", "-o", metavar="FILE.json", help="Its other entries stay.")],
     choice: ModelChoice,
     scheme: options.Scheme = None,
-    sample: Annotated[int | None, Option(min=1, metavar="N", help="Use N pairs, drawn at random.")] = None,
+    sample: Annotated[int | None, Option(min=1, metavar="N", help="Use N pairs of each, drawn at random.")] = None,
 ) -> None:
     """Fit a point strategy's bias, scale and Vague threshold on labelled dev pairs."""
     from llm_etre.corpora import load_corpus
@@ -30,9 +30,9 @@ def calibrate(
         raise InputError("an encoder's threshold is fitted when it is trained; calibrate a prompted model")
     if output.exists():
         read_calibrations(output)  # before any reply is paid for
-    corpus = load_corpus(source, scheme)
-    predictor = PromptPredictor(scheme=corpus.scheme, **replace(choice, calibration="none").settings())
-    save_calibration(output, calibration := predictor.calibrate(corpus.sample(sample)))
+    corpora = [load_corpus(source, scheme).sample(sample) for source in sources]
+    predictor = PromptPredictor(scheme=corpora[0].scheme, **replace(choice, calibration="none").settings())
+    save_calibration(output, calibration := predictor.calibrate(*corpora))
     numbers = {**calibration.numbers, "threshold": calibration.threshold}
     print_table(["number", "value"], [{"number": name, "value": f"{x:+.3f}"} for name, x in numbers.items()])
     say(f"F1 {calibration.f1:.1f} on these {calibration.pairs} pairs; use it with --calibration {output}")

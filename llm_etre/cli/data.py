@@ -1,5 +1,6 @@
 """llm-etre data"""
 
+from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option, Typer
@@ -25,17 +26,19 @@ def fetch(
 
 
 @app.command()
-def stats(sources: Annotated[list[str] | None, Argument(metavar="[INPUT]...")] = None) -> None:
+def stats(
+    sources: Annotated[list[str] | None, Argument(metavar="[INPUT]...")] = None, scheme: options.Scheme = None
+) -> None:
     """Count documents, pairs and labels. A corpus's name stands for all its splits."""
     from collections import Counter
 
     from llm_etre.corpora import BENCHMARKS, load_corpus
-    from llm_etre.corpora.benchmarks import SPLITS
 
     rows: list[dict[str, object]] = []
     for source in sources or BENCHMARKS:
-        for name in [f"{source}:{split}" for split in SPLITS] if source in BENCHMARKS else [source]:
-            corpus = load_corpus(name)
+        splits = BENCHMARKS[source].splits if source in BENCHMARKS else ()
+        for name in [f"{source}:{split}" for split in splits] or [source]:
+            corpus = load_corpus(name, scheme)
             counts, documents = Counter(corpus.labels), {pair.document.id for pair in corpus.pairs}
             labels = {label: counts[label] for label in corpus.scheme.labels}
             rows.append({"input": corpus.name, "documents": len(documents), "pairs": len(corpus), **labels})
@@ -44,18 +47,41 @@ def stats(sources: Annotated[list[str] | None, Argument(metavar="[INPUT]...")] =
 
 @app.command()
 def export(
-    source: options.Input,
-    output: options.OutputFile = None,
+    source: Annotated[str, Argument(metavar="INPUT|PREDICTIONS.csv")],
+    output: Annotated[
+        Path | None,
+        Option("--output", "-o", metavar="FILE", help=".csv, .jsonl or .tml. Default: CSV, shown."),
+    ] = None,
     scheme: options.Scheme = None,
-    context: Annotated[int, Option(min=0, metavar="N", help="Sentences on each side.")] = 1,
+    context: Annotated[
+        int | None, Option(min=0, metavar="N", help="Sentences on each side, in a table.")
+    ] = None,
+    predicted: Annotated[str | None, Option("--input", metavar="INPUT", help="What was predicted.")] = None,
 ) -> None:
-    """Write pairs as marked text: CSV, or JSON Lines if FILE ends in .jsonl."""
-    from llm_etre.corpora import load_corpus
-    from llm_etre.corpora.user_tables import export_table
-    from llm_etre.files import refuse_overwriting
+    """Write pairs with their text and their gold or predicted labels."""
+    import os
 
-    corpus = load_corpus(source, scheme)
+    from llm_etre.corpora import load_corpus
+    from llm_etre.corpora.benchmarks import benchmark_named
+    from llm_etre.corpora.export import export_table, export_timeml, is_timeml_target
+    from llm_etre.evaluation.scoring import predicted_corpus
+    from llm_etre.files import refuse_overwriting
+    from llm_etre.progress import say
+    from llm_etre.tables import SUFFIXES, header_of
+
+    is_table = source.lower().endswith(SUFFIXES) and os.path.isfile(source)  # noqa: PTH113
+    header = header_of(Path(source), "label") if is_table else set()
+    if predicted or (header and "text" not in header):
+        corpus = predicted_corpus(Path(source), predicted, scheme)
+    else:
+        corpus = load_corpus(source, scheme)
     if output:
-        refuse_overwriting(output, [source])
+        refuse_overwriting(output, [source, predicted or ""])
+    if output and is_timeml_target(output):
+        say(f"wrote {export_timeml(output, corpus)}")
+        return
+    # A user's rows stay whole. A benchmark's documents would be repeated for each of their pairs.
+    if context is None and (benchmark_named(corpus.name) or corpus.pairs[0].document.has_all_events):
+        context = 1
     with destination(output) as file:
-        export_table(file, corpus, context, jsonl=bool(output and output.suffix.lower() == ".jsonl"))
+        export_table(file, corpus, context, output)

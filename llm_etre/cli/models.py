@@ -6,16 +6,12 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from functools import wraps
 from inspect import Parameter, Signature, signature
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Option
 
 from llm_etre.cli import options
 from llm_etre.errors import InputError
-
-if TYPE_CHECKING:
-    from llm_etre.algebra import Scheme
-    from llm_etre.predictions import Predictor
 
 
 @dataclass(frozen=True)
@@ -60,7 +56,9 @@ class ModelChoice:
     max_cost: options.MaxCost = None
     yes: options.Yes = False
     batch: options.Batch = False
-    decoding: Annotated[str | None, Option(help="An encoder's: auto, threshold, argmax or hard.")] = None
+    decoding: Annotated[
+        str | None, Option(help="An encoder's: auto, threshold, argmax, hard or definite.")
+    ] = None
 
     @property
     def is_encoder(self) -> bool:
@@ -83,11 +81,6 @@ class ModelChoice:
             {} if self.is_encoder else {"store": not no_store, "confirm": yes or ask}
         )
         return given(**values)
-
-    def predictor(self, scheme: "Scheme | None") -> "Predictor":
-        from llm_etre.predictors import open_predictor
-
-        return open_predictor(scheme=scheme, **self.settings())
 
 
 def takes_model(command: Callable[..., None]) -> Callable[..., None]:

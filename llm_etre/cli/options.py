@@ -1,12 +1,15 @@
 """Options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+if TYPE_CHECKING:
+    from llm_etre.streaming.workers import Cluster
+
 Input = Annotated[
-    str, Argument(metavar="INPUT", help="tbdense:test, a file, or a sentence with <e1> and <e2>.")
+    str, Argument(metavar="INPUT", help="tbdense:test, a file, a folder, - for stdin, or marked text.")
 ]
 Scheme = Annotated[
     str | None, Option(help="tbdense, matres, allen or a .toml file. Default: the input's own.")
@@ -23,3 +26,14 @@ OutputFile = Annotated[
     Path | None, Option("--output", "-o", metavar="FILE", help="Default: standard output.")
 ]
 OutputFolder = Annotated[Path | None, Option("--output", "-o", metavar="DIR", help="The run's folder.")]
+Workers = Annotated[int | None, Option(min=1, metavar="N", help="Spread the documents over N Ray workers.")]
+RayAddress = Annotated[str | None, Option(metavar="HOST:PORT", help="Default: start Ray on this machine.")]
+
+
+def cluster(workers: int | None, address: str | None) -> "Cluster | None":
+    from llm_etre.errors import InputError
+    from llm_etre.streaming.workers import Cluster
+
+    if address and not workers:
+        raise InputError("--ray-address needs --workers N")
+    return Cluster(workers, address) if workers else None

@@ -21,11 +21,15 @@ def print_table(columns: Sequence[str], rows: Sequence[Mapping[str, object]]) ->
         print("  ".join(cells).rstrip())
 
 
+def is_stdout(path: Path | None) -> bool:
+    return path is None or str(path) in ("-", "/dev/stdout")
+
+
 @contextmanager
 def destination(path: Path | None) -> Iterator[TextIO]:
     from llm_etre.files import replacing
 
-    if path is None or str(path) in ("-", "/dev/stdout"):
+    if path is None or is_stdout(path):
         yield sys.stdout
     else:
         with replacing(path) as file:

@@ -1,15 +1,20 @@
 """llm-etre predict"""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option
 
 from llm_etre.cli import options
 from llm_etre.cli.models import ModelChoice, takes_model
-from llm_etre.cli.output import destination
+from llm_etre.cli.output import is_stdout
 from llm_etre.errors import InputError
 from llm_etre.progress import printable, say
+
+if TYPE_CHECKING:
+    from llm_etre.corpora import Collection
+    from llm_etre.streaming.labelling import Labelling
+    from llm_etre.streaming.tally import Tally
 
 
 @takes_model
@@ -18,66 +23,86 @@ def predict(
     choice: ModelChoice,
     scheme: options.Scheme = None,
     limit: options.Limit = None,
-    output: options.OutputFile = None,
+    output: Annotated[
+        Path | None,
+        Option("--output", "-o", metavar="FILE", help=".csv, .jsonl or .tml. Default: CSV, shown."),
+    ] = None,
+    consistent: Annotated[bool, Option("--consistent", help="Give up the weakest contradictions.")] = False,
     explain: Annotated[bool, Option("--explain", help="Print prompts, replies and rules.")] = False,
+    skip_bad: Annotated[bool, Option("--skip-bad", help="List bad rows, and go on without them.")] = False,
     dry_run: options.DryRun = False,
     allow_leak: options.AllowLeak = False,
+    workers: options.Workers = None,
+    ray_address: options.RayAddress = None,
 ) -> None:
-    """Label event pairs, and write a CSV row for each."""
-    from llm_etre.backends.money import Estimate, dollars
-    from llm_etre.cli.estimates import print_estimates
-    from llm_etre.corpora import load_corpus
-    from llm_etre.experiments.recording import Outcome
+    """Label event pairs, and write a row for each. Run it again to resume."""
+    from llm_etre.cli.estimates import print_estimate
+    from llm_etre.corpora import Collection
+    from llm_etre.corpora.export import is_timeml_target
     from llm_etre.files import refuse_overwriting
-    from llm_etre.metrics import refuse_leak
-    from llm_etre.predictions import write_rows
-    from llm_etre.prompting.explaining import explained
-    from llm_etre.prompting.predictor import PromptPredictor
+    from llm_etre.predictors import known_schemes, scheme_for
+    from llm_etre.streaming.labelling import Labelling
 
-    whole = load_corpus(source, scheme)
-    corpus = whole.head(limit)
+    output = None if is_stdout(output) else output
+    known = known_schemes(choice.model)
+    collection = Collection(source, scheme, known=known, skip_bad=skip_bad or None, limit=limit)
     if output:
         refuse_overwriting(output, [source, scheme or "", *choice.files])
-        if len(corpus) < len(whole):
-            _refuse_shrinking(output, len(corpus))
-    # With no gold labels to match, an encoder answers in the scheme that it was trained on.
-    predictor = choice.predictor(
-        corpus.scheme if scheme or any(corpus.labels) or not choice.is_encoder else None
-    )
+        if len(collection) < collection.total:
+            _refuse_shrinking(output, len(collection))
+    settings = choice.settings() | {"scheme": scheme_for(collection, choice.model, scheme)}
+    job = Labelling(settings, collection.columns, output, consistent=consistent, explains=explain)
     if not allow_leak:
-        refuse_leak(corpus.name, corpus.labels, predictor.trained_on(corpus.pairs))
+        job.refuse_leak(collection)
+    if collection.problems.count:
+        say(f"left out:\n{collection.problems}")
     if dry_run:
-        print_estimates(
-            {
-                corpus.name: predictor.estimate(corpus.pairs)
-                if isinstance(predictor, PromptPredictor)
-                else Estimate()
-            }
-        )
+        print_estimate(collection.name, job.predictor, collection.pairs)
         return
 
-    outcome = Outcome(corpus)
-    rows = outcome.follow(predictor)
-    if explain:
-        rows = explained(rows, lambda text: print(printable(text)))
-    if explain and not output:
-        list(rows)
+    if output and is_timeml_target(output):
+        tally = _write_timeml(job, collection, output)
     else:
-        with destination(output) as file:
-            write_rows(file, predictor.scheme, rows)
-
-    statuses = ", ".join(f"{count} {status}" for status, count in outcome.statuses.most_common())
-    scores = outcome.scores
-    say(f"pairs: {statuses}" + (f"; F1 {scores.f1:.1f}, accuracy {scores.accuracy:.1f}" if scores else ""))
-    if outcome.usage.cost:
-        say(f"these replies cost {dollars(outcome.usage.cost)}, stored ones included")
-    if outcome.samples_saved:
-        say(f"early stopping saved {outcome.samples_saved} samples")
-    if outcome.note:
-        say(outcome.note)
-    if outcome.warning:
-        say(outcome.warning)
+        tally = job.run(
+            collection, options.cluster(workers, ray_address), lambda text: print(printable(text))
+        )
+    summarise(tally)
+    if tally.warning or collection.problems.count:
         raise Exit(1)
+
+
+def summarise(tally: "Tally") -> None:
+    from llm_etre.backends.money import dollars
+
+    statuses = ", ".join(f"{count} {status}" for status, count in tally.statuses.most_common())
+    scores = tally.scores
+    say(
+        f"pairs: {statuses or 0}"
+        + (f"; F1 {scores.f1:.1f}, accuracy {scores.accuracy:.1f}" if scores else "")
+    )
+    if tally.usage.cost:
+        say(f"these replies cost {dollars(tally.usage.cost)}, stored ones included")
+    if tally.samples_saved:
+        say(f"early stopping saved {tally.samples_saved} samples")
+    for message in filter(None, (tally.note, tally.warning)):
+        say(message)
+
+
+def _write_timeml(job: "Labelling", collection: "Collection", output: Path) -> "Tally":
+    from llm_etre.corpora.export import export_timeml
+    from llm_etre.documents import Corpus
+    from llm_etre.errors import RunStopped
+    from llm_etre.streaming.tally import Tally
+
+    entries, tally = list(collection), Tally()
+    predictions, stopped = job.label(entries)
+    if stopped:
+        raise RunStopped(stopped)
+    for prediction, entry in zip(predictions, entries, strict=True):
+        tally.count(prediction, entry.label or None)
+    pairs, labels = [p.pair for p in predictions], [p.label for p in predictions]
+    say(f"wrote {export_timeml(output, Corpus(collection.name, job.predictor.scheme, pairs, labels))}")
+    return tally
 
 
 def _refuse_shrinking(output: Path, rows: int) -> None:

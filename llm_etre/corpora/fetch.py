@@ -16,7 +16,7 @@ GITHUB = "https://raw.githubusercontent.com"
 
 def fetch(names: Sequence[str] = (), mirror: str = GITHUB) -> tuple[Path, int]:
     """Bring the named corpora, or all, into the corpora folder. Files that pass their checksum stay."""
-    sources = read_toml(Path(__file__).with_name("sources.toml"))
+    sources = read_toml(Path(__file__).with_name("origins.toml"))
     folders = set()
     for name in names or sources["corpora"]:
         if name not in sources["corpora"]:

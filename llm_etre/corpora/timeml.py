@@ -1,13 +1,14 @@
 """TimeML documents, in their TempEval-3 form."""
 
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from lxml import etree
 
 from llm_etre.algebra import load_scheme
-from llm_etre.documents import Corpus, Document, Event, Pair, Span
+from llm_etre.documents import Document, Event, Pair, Span, nearby_pairs
 from llm_etre.errors import InputError, unknown
 
 # TimeML's relations under the paper's TB-Dense rules. TempEval-3 reads DURING as simultaneous.
@@ -17,7 +18,7 @@ RELATION_TYPES = {
     **dict.fromkeys(("INCLUDES", "BEGUN_BY", "ENDED_BY"), "INCLUDES"),
     **dict.fromkeys(("IS_INCLUDED", "BEGINS", "ENDS"), "IS_INCLUDED"),
     **dict.fromkeys(("SIMULTANEOUS", "IDENTITY", "DURING", "DURING_INV"), "SIMULTANEOUS"),
-    **dict.fromkeys(("VAGUE", "NONE", "UNKNOWN"), "VAGUE"),
+    **dict.fromkeys(("VAGUE", "NONE", "UNKNOWN", "OVERLAP"), "VAGUE"),
 }
 
 
@@ -27,14 +28,19 @@ class TimeML:
     events: Mapping[str, Event]  # by eid; only those inside <TEXT>
     instances: Mapping[str, Event]  # by eiid
     links: tuple[tuple[Event, Event, str], ...]  # event-event TLINKs, with TimeML's own relType
+    scheme: str
+    is_ours: bool  # then the links have the scheme's own labels
+    created: str | None  # the document's date
 
 
-def read_timeml(path: Path) -> TimeML:
+def read_timeml(path: Path, id: str | None = None) -> TimeML:
     try:
         parser = etree.XMLParser(resolve_entities=False, no_network=True, remove_comments=True)
         root = etree.fromstring(path.read_bytes(), parser)
     except etree.XMLSyntaxError as error:
         raise InputError(f"{path}: not valid XML: {error.msg}") from None
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
     if (body := root.find(".//TEXT")) is None:
         raise InputError(f"{path}: not TimeML: it has no <TEXT> element")
 
@@ -45,32 +51,39 @@ def read_timeml(path: Path) -> TimeML:
         for instance in root.iter("MAKEINSTANCE")
         if (eid := instance.get("eventID", "")) in events
     }
+    ours = re.fullmatch(r"scheme=(.+?)(; some events)?", root.get("comment", ""))
     links = tuple(
-        (instances[source], instances[target], link.get("relType", "").upper())
+        (
+            instances[source],
+            instances[target],
+            (ours and link.get("comment")) or link.get("relType", "").upper(),
+        )
         for link in root.iter("TLINK")
         if (source := link.get("eventInstanceID", "")) in instances
         and (target := link.get("relatedToEventInstance", "")) in instances
     )
-    return TimeML(Document(path.stem, text, tuple(events.values()), True), events, instances, links)
+    name = (root.findtext("DOCID") if ours else None) or id or path.stem
+    document = Document(name, text, tuple(events.values()), has_all_events=not (ours and ours[2]))
+    creation = root.find(".//TIMEX3[@functionInDocument='CREATION_TIME']")
+    created = None if creation is None else creation.get("value")
+    return TimeML(document, events, instances, links, ours[1] if ours else "tbdense", bool(ours), created)
 
 
-def load_timeml(path: Path) -> Corpus:
-    """A file's own event-event links, as TB-Dense labels."""
-    rows = list(native_links(read_timeml(path)))
-    return Corpus(path.name, load_scheme("tbdense"), [pair for pair, _ in rows], [label for _, label in rows])
-
-
-def native_links(timeml: TimeML) -> Iterator[tuple[Pair, str]]:
-    """Each link once, whichever way round it is written, and no event with itself."""
+def timeml_pairs(timeml: TimeML) -> list[tuple[Pair, str]]:
+    """Each link once, whichever way round it is written. A file without links gives all nearby pairs."""
     mirrors = load_scheme("tbdense").mirrors
-    seen = set()
-    for first, second, relation in timeml.links:
-        if relation not in RELATION_TYPES:
-            raise InputError(f"{timeml.document.id}: {unknown('relType', relation, RELATION_TYPES)}")
-        label = RELATION_TYPES[relation]
+    seen, rows = set(), []
+    for first, second, label in timeml.links:
+        if timeml.is_ours:
+            reverse = None
+        elif label in RELATION_TYPES:
+            label, reverse = RELATION_TYPES[label], mirrors[RELATION_TYPES[label]]
+        else:
+            raise InputError(unknown("relType", label, RELATION_TYPES))
         if first != second and (first, second, label) not in seen:
-            seen |= {(first, second, label), (second, first, mirrors[label])}
-            yield Pair(timeml.document, first, second), label
+            seen |= {(first, second, label), (second, first, reverse)}
+            rows.append((Pair(timeml.document, first, second), label))
+    return rows or [(pair, "") for pair in nearby_pairs(timeml.document)]
 
 
 def _flatten(body: etree._Element) -> tuple[str, dict[str, Span]]:

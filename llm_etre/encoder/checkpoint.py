@@ -42,6 +42,10 @@ class Checkpoint(Settings):
             file.write(self.model_dump_json(indent=1) + "\n")
 
 
+def checkpoint_folder(model: str | Path) -> Path:
+    return Path(str(model).removeprefix("encoder:")).expanduser()
+
+
 def read_checkpoint(folder: Path) -> Checkpoint:
     path = folder / DESCRIPTION
     if not path.is_file():

@@ -10,7 +10,7 @@ from llm_etre.encoder.checkpoint import Checkpoint
 from llm_etre.errors import InputError
 from llm_etre.thresholds import decide
 
-Decoding = Literal["auto", "threshold", "argmax", "hard"]
+Decoding = Literal["auto", "threshold", "argmax", "hard", "definite"]
 
 
 class Decoder:
@@ -47,7 +47,7 @@ class Decoder:
             raise InputError(f"this checkpoint has no threshold for {scheme.name}; decode by argmax")
         if decoding == "hard" and not self.has_points:
             raise InputError("hard logic needs the unified head; decode by argmax")
-        self.decoding, self.threshold = decoding, fitted if decoding == "threshold" else None
+        self.decoding, self.threshold = decoding, {"threshold": fitted, "definite": 0.0}.get(decoding)
 
     def probabilities(self, outputs: np.ndarray) -> np.ndarray:
         """(pairs, 4, 2) or (pairs, the classifier's labels) -> (pairs, labels)"""

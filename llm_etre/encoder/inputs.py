@@ -1,5 +1,6 @@
 """Pairs as token sequences, with the positions at which the head reads their events."""
 
+import re
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -9,6 +10,7 @@ from llm_etre.documents import Document, Pair, Span
 from llm_etre.encoder.recipe import Recipe
 
 MARKERS = 4  # <EVENT_1>, </EVENT_1>, <EVENT_2> and </EVENT_2>, as ids past the tokenizer's own
+_WORD = re.compile(r"\w+(?:-\w+)*")
 
 
 @dataclass
@@ -44,6 +46,30 @@ class Inputs:
         self._add(encoded, pairs, {index: pairs[index].window(0) for index in retried})
         encoded.narrowed = retried.keys() - encoded.too_long.keys()
         return encoded
+
+    def stretches(self, document: Document) -> list[tuple[Example, list[Span | None]]]:
+        """The whole text, two sentences at a time as in training, with the word that each token starts."""
+        spans = [document.span(number, number + 1) for number in range(0, len(document.sentence_starts), 2)]
+        batch = self.tokenizer(
+            [document.excerpt([span]) for span in spans],
+            return_offsets_mapping=True,
+            split_special_tokens=True,
+            truncation=True,
+            max_length=self.limit,
+            return_overflowing_tokens=True,
+        )
+        stretches = []
+        for row, number in enumerate(batch["overflow_to_sample_mapping"]):
+            excerpt = document.excerpt([spans[number]])
+            # The excerpt has the same words, with other white space between them.
+            found = zip(_WORD.finditer(excerpt), _WORD.finditer(document.text, *spans[number]), strict=True)
+            words = {shown.start(): word.span() for shown, word in found}
+            starts = (
+                start + (excerpt[start : start + 1] == " ") if end else -1
+                for start, end in batch["offset_mapping"][row]
+            )
+            stretches.append((Example(batch["input_ids"][row]), [words.get(start) for start in starts]))
+        return stretches
 
     def _add(self, encoded: Encoded, pairs: Sequence[Pair], windows: dict[int, tuple[Span, ...]]) -> None:
         groups: dict[tuple[Document, tuple[Span, ...]], list[int]] = {}

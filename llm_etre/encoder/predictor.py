@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from llm_etre.algebra import POINTS, RELATIONS, Scheme, load_scheme, point_distributions
 from llm_etre.backends.local.hardware import choose_device, choose_dtype
-from llm_etre.documents import Pair, chunks
-from llm_etre.encoder.checkpoint import read_checkpoint
+from llm_etre.documents import Document, Pair, Span, chunks
+from llm_etre.encoder.checkpoint import checkpoint_folder, read_checkpoint
 from llm_etre.encoder.decoding import Decoder, Decoding
 from llm_etre.errors import InputError
 from llm_etre.leaks import trained_on
@@ -48,7 +48,7 @@ class EncoderPredictor:
         progress: bool | str = True,
         **settings: Any,
     ) -> None:
-        self.folder = Path(str(path).removeprefix("encoder:")).expanduser()
+        self.folder = checkpoint_folder(path)
         self.checkpoint = read_checkpoint(self.folder)
         if not self.checkpoint.is_finished:
             raise InputError(f"the training of {self.folder} has not finished; run its command again")
@@ -82,6 +82,17 @@ class EncoderPredictor:
     def stream(self, pairs: Iterable[Pair]) -> Iterator[Prediction]:
         for chunk in chunks(pairs, PAIRS_AT_ONCE):
             yield from self._predict(chunk)
+
+    def find_events(self, document: Document) -> list[Span]:
+        """By the tagging head, which a checkpoint has if `checkpoint.finds_events`."""
+        if not self.checkpoint.finds_events:
+            raise InputError(f"{self.folder} has no tagging head; train the window encoding on TimeML events")
+        examples = self.network.inputs.stretches(document)
+        words = {id(example): places for example, places in examples}
+        tagged = self.network.tag([example for example, _ in examples])
+        return sorted(
+            {place for example, tokens in tagged for i in tokens if (place := words[id(example)][i])}
+        )
 
     def trained_on(self, pairs: Sequence[Pair]) -> list[bool]:
         return trained_on(pairs, self._known)
@@ -138,6 +149,7 @@ class EncoderPredictor:
                 advance(len(indices))
         shared: dict[str, Any] = {
             "method": decoder.decoding,
+            "threshold": decoder.threshold,
             "labelled_data": f"trained on {', '.join(self.checkpoint.corpora)}",
         }
         return [

@@ -1,7 +1,7 @@
 """Training and dev data that share no text."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from llm_etre.documents import Corpus, Document
 from llm_etre.errors import InputError
@@ -43,4 +43,4 @@ def split_off_dev(corpus: Corpus) -> tuple[Corpus, Corpus]:
     train, held = (
         corpus.subset(i for i, g in enumerate(groups) if (g in dev) == side) for side in (False, True)
     )
-    return train, held
+    return train, replace(held, name=f"{corpus.name} (held out)")

@@ -124,7 +124,7 @@ def _read_run(path: Path, entry: Mapping[str, Any], scheme: Scheme | None, allow
     scheme = scheme or file_scheme(path, rows)
     gold, labels = (read_labels(path, rows, column, scheme) for column in ("gold", "label"))
     if not allow_leak:
-        refuse_leak(path, gold, (bool(row.get("trained_on")) for _, row in rows))
+        refuse_leak(path, zip(gold, (bool(row.get("trained_on")) for _, row in rows), strict=True))
     repeats: dict[tuple[str, str, str], int] = {}
     kept = []
     for (_, row), expected, label in zip(rows, gold, labels, strict=True):

@@ -3,13 +3,14 @@
 import json
 from collections import defaultdict, deque
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from llm_etre.algebra import POINTS, RELATIONS, SCHEMES, PointRelation, Scheme, infer_scheme, load_scheme
 from llm_etre.algebra.scheme import scheme_from
+from llm_etre.corpora import load_corpus
 from llm_etre.documents import Corpus
 from llm_etre.errors import InputError
 from llm_etre.files import read_text
@@ -49,13 +50,28 @@ def score_file(
         scheme = scheme or file_scheme(path, rows)
         expected, predicted = (read_labels(path, rows, column, scheme) for column in ("gold", "label"))
     else:
-        expected, predicted, missing = _match(path, rows, gold)
+        matched, missing = match_rows(path, rows, gold)
+        expected, predicted = [gold.labels[index] for index, _ in matched], [label for _, label in matched]
     if not allow_leak:
-        refuse_leak(path, expected, (bool(row.get("trained_on")) for _, row in rows))
+        refuse_leak(path, zip(expected, (bool(row.get("trained_on")) for _, row in rows), strict=True))
     scores = score(expected, predicted)
     if not scores.n_pairs:
         raise InputError(f"{path}: no row has a gold label; give --gold, or fill a 'gold' column")
     return FileScores(scores, sum(row.get("status") in UNANSWERED for _, row in rows), missing)
+
+
+def predicted_corpus(path: Path, source: str | None, scheme: str | None) -> Corpus:
+    """A run's input with the run's labels. In a run's folder, the manifest names the input."""
+    rows = list(read_table(path, "label"))
+    own = load_scheme(scheme) if scheme else file_scheme(path, rows)
+    if source:
+        corpus = load_corpus(source, own)
+    elif entry := manifest_cells(path.parent).get(path.stem):
+        corpus = load_corpus(entry["corpus"]["input"], own, path.parent)
+    else:
+        raise InputError(f"{path} holds predictions, and not their text; give what was predicted as --input")
+    matched, _ = match_rows(path, rows, corpus)
+    return replace(corpus.subset(index for index, _ in matched), labels=[label for _, label in matched])
 
 
 def _decode(place: str, row: Mapping[str, str], scheme: Scheme) -> str:
@@ -105,12 +121,15 @@ def read_labels(path: Path, rows: Rows, column: str, scheme: Scheme) -> list[str
     return labels
 
 
-def _match(path: Path, rows: Rows, gold: Corpus) -> tuple[list[str | None], list[str | None], list[str]]:
-    """A pair may be written either way round. Rows that share their ids are matched in order."""
-    waiting: dict[tuple[str, str, str], deque[str | None]] = defaultdict(deque)
-    for pair, label in zip(gold.pairs, gold.labels, strict=True):
-        waiting[pair.document.id, pair.first.id, pair.second.id].append(label)
-    expected, predicted, extra = [], [], []
+def match_rows(path: Path, rows: Rows, gold: Corpus) -> tuple[list[tuple[int, str | None]], list[str]]:
+    """Each row's pair in `gold` with the row's label for it, and the pairs that have no row.
+
+    A pair may be written either way round. Rows that share their ids are matched in order.
+    """
+    waiting: dict[tuple[str, str, str], deque[int]] = defaultdict(deque)
+    for index, pair in enumerate(gold.pairs):
+        waiting[pair.document.id, pair.first.id, pair.second.id].append(index)
+    matched, extra = [], []
     for (line, row), label in zip(rows, read_labels(path, rows, "label", gold.scheme), strict=True):
         document = row.get("doc_id", row.get("id"))
         if document is None:
@@ -121,15 +140,13 @@ def _match(path: Path, rows: Rows, gold: Corpus) -> tuple[list[str | None], list
             row.get("event2_id", "e2").strip(),
         )
         if waiting.get((document, first, second)):
-            expected.append(waiting[document, first, second].popleft())
+            matched.append((waiting[document, first, second].popleft(), label))
         elif waiting.get((document, second, first)) and (label is None or label in gold.scheme.mirrors):
-            expected.append(waiting[document, second, first].popleft())
-            label = gold.scheme.mirrors[label] if label else None
+            matched.append((waiting[document, second, first].popleft(), label and gold.scheme.mirrors[label]))
         else:
             extra.append(f"line {line}: {document} {first} {second}")
-        predicted.append(label)
     if extra:
         raise InputError(
             f"{path}: {len(extra)} pairs are repeated or not in {gold.name}: {'; '.join(extra[:5])}"
         )
-    return expected, predicted, [" ".join(key) for key, labels in waiting.items() for _ in labels]
+    return matched, [" ".join(key) for key, labels in waiting.items() for _ in labels]

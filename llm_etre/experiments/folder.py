@@ -10,7 +10,7 @@ from llm_etre.errors import InputError
 from llm_etre.experiments.recording import Outcome, detail_line
 from llm_etre.experiments.summary import COLUMNS, Row
 from llm_etre.files import details_folder, read_text, replacing
-from llm_etre.predictions import Prediction, Predictor, write_rows
+from llm_etre.predictions import Predictor, Result, write_rows
 from llm_etre.tables import write_table
 
 FORMAT_VERSION = 1
@@ -47,12 +47,12 @@ class RunFolder:
             replacing(self._details(cell)) as details,
         ):
 
-            def rows() -> Iterator[tuple[Prediction, str | None]]:
+            def rows() -> Iterator[Result]:
                 for row in outcome.follow(predictor):
-                    details.write(detail_line(*row))
+                    details.write(detail_line(*row[:2]))
                     yield row
 
-            write_rows(table, predictor.scheme, rows())
+            write_rows(table, predictor.scheme, rows(), outcome.corpus.columns)
 
     def write(self, limit: int | None, cells: Mapping[str, Any], summary: Sequence[Row]) -> None:
         manifest = {"format": FORMAT_VERSION, "llm_etre": version("llm-etre"), "limit": limit, "cells": cells}

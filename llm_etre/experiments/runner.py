@@ -74,7 +74,10 @@ class Runner:
         self._predictors = {cell.name: self._predictor(cell) for cell in self.cells}
         for cell in () if allow_leak else self.cells:
             corpus = self.corpus(cell)
-            refuse_leak(corpus.name, corpus.labels, self._predictors[cell.name].trained_on(corpus.pairs))
+            refuse_leak(
+                corpus.name,
+                zip(corpus.labels, self._predictors[cell.name].trained_on(corpus.pairs), strict=True),
+            )
 
         file = experiment.path
         default = file.parent if file.name == "experiment.toml" else file.with_suffix("")
@@ -134,7 +137,7 @@ class Runner:
         return [(name, p, pairs) for name, p, pairs in work if isinstance(p, PromptPredictor)]
 
     def _load_corpus(self, source: str, scheme: str | None, sample: int | None) -> Corpus:
-        scheme_file = self.experiment.resolve(scheme) if scheme and scheme.endswith(".toml") else None
+        scheme_file = self.experiment.resolve(scheme) if scheme and scheme.lower().endswith(".toml") else None
         corpus = load_corpus(source, scheme_file or scheme, self.experiment.path.parent)
         return corpus.sample(sample).head(self.limit)
 

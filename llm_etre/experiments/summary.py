@@ -38,7 +38,7 @@ def measured(outcome: Outcome) -> Row:
         **{str(status): outcome.statuses[status] for status in Status},
         "state": "incomplete" if outcome.unanswered else "complete",
         "scheme": outcome.corpus.scheme.name,
-        "pairs": len(outcome.labels),
+        "pairs": outcome.pairs,
         "tokens": usage.prompt_tokens + usage.completion_tokens,
         "prompt_tokens": usage.prompt_tokens,
         "completion_tokens": usage.completion_tokens,

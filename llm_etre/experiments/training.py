@@ -3,14 +3,15 @@
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from filelock import FileLock, Timeout
 
 from llm_etre.algebra import Scheme
 from llm_etre.backends.local.hardware import choose_device
 from llm_etre.backends.local.source import resolve
-from llm_etre.corpora import BENCHMARKS, load_corpus
+from llm_etre.corpora import BENCHMARKS, Input, load_corpus
+from llm_etre.corpora.benchmarks import benchmark_named
 from llm_etre.corpora.held_out import refuse_tests, without_held_out
 from llm_etre.documents import Corpus
 from llm_etre.encoder import splits
@@ -23,7 +24,7 @@ from llm_etre.leaks import marks, trained_on, without
 from llm_etre.progress import say
 from llm_etre.settings import validate
 
-Sources = str | Path | Sequence[str | Path]
+Sources: TypeAlias = "Input | Sequence[Input]"
 
 
 def train_encoder(
@@ -125,19 +126,18 @@ class Training:
         trainer.run(folder)
 
 
-def _listed(sources: Sources) -> list[str]:
-    return [str(source) for source in ([sources] if isinstance(sources, str | Path) else sources)]
+def _listed(sources: Sources) -> list[Input]:
+    return list(sources) if isinstance(sources, Sequence) and not isinstance(sources, str) else [sources]
 
 
 def _gather(
-    sources: Sequence[str], dev_sources: Sequence[str], scheme: str | Path | Scheme | None, base: Path
+    sources: Sequence[Input], dev_sources: Sequence[Input], scheme: str | Path | Scheme | None, base: Path
 ) -> tuple[splits.TrainingData, dict[str, int]]:
     """The data, and how many pairs each corpus lost to dev and test documents."""
 
-    def load(source: str, split: str) -> tuple[Corpus, str | None]:
-        name, _, given = source.lower().replace("-", "").partition(":")
-        if name in BENCHMARKS:
-            return load_corpus(f"{name}:{given or split}"), name
+    def load(source: Input, split: str) -> tuple[Corpus, str | None]:
+        if isinstance(source, str) and (named := benchmark_named(source, base)):
+            return load_corpus(f"{named[0]}:{named[1] or split}"), named[0]
         return splits.labelled(load_corpus(source, scheme, base)), None
 
     train, dev = [], [load(source, "dev")[0] for source in dev_sources]
@@ -153,8 +153,9 @@ def _gather(
                 f"{leaked} pairs of {corpus.name} are in dev documents, which would leak; part them"
             )
         if not dev_sources:
+            has_dev = benchmark and "dev" in BENCHMARKS[benchmark].splits
             corpus, held = (
-                (corpus, load_corpus(f"{benchmark}:dev")) if benchmark else splits.split_off_dev(corpus)
+                (corpus, load_corpus(f"{benchmark}:dev")) if has_dev else splits.split_off_dev(corpus)
             )
             dev.append(held)
         train.append(corpus)

@@ -27,10 +27,16 @@ class Evidence:
         self.points = ("ss", "ee") if asks == "order" else tuple(p for p in POINTS if p in asked)
 
     def neutral_numbers(self) -> dict[str, float]:
-        """`bias` favours the event that stands first in the text, and `vague` an unknown order."""
-        scales = {f"scale.{q.name}": float(q.point is not None) for q in self._questions}
-        vague = {} if self._asks == "points" else {"vague": 0.0}
-        return {"bias": 0.0, **vague, **(scales if self._asks == "order" else {"scale": 1.0})}
+        """`bias` favours the event that stands first in the text, and `vague` an unknown order.
+
+        A question's `scale` weighs the difference between its two orders, and its `vague` their sum.
+        """
+        numbers = {"bias": 0.0} | ({} if self._asks == "points" else {"vague": 0.0})
+        if self._asks != "order":
+            return numbers | {"scale": 1.0}
+        for question in self._questions:
+            numbers |= {f"scale.{question.name}": float(question.point is not None), f"vague.{question.name}": 0.0}
+        return numbers
 
     def logits(self, log_odds: np.ndarray, text_order: np.ndarray, numbers: Numbers | None) -> np.ndarray:
         """(pairs, 4, 2): for each point pair, that the first event's is earlier, and that it is later."""
@@ -40,9 +46,11 @@ class Evidence:
         bias = numbers.get("bias", 0.0) * text_order
         logits = np.zeros((len(log_odds), len(POINTS), 2))
         if self._asks == "order":
-            scales = [numbers.get(f"scale.{q.name}", q.point is not None) for q in self._questions]
+            weights = self.neutral_numbers() | dict(numbers)
+            scales, doubts = ([weights[f"{kind}.{q.name}"] for q in self._questions] for kind in ("scale", "vague"))
             lead = bias + ((own - other) * scales).sum(-1)
-            logits[:, :2] = np.stack([lead, -lead], -1)[:, None] / 2
+            vague = weights["vague"] + ((own + other) * doubts).sum(-1, keepdims=True)
+            logits[:, :2] = (np.stack([lead, -lead], -1) / 2 - vague)[:, None]  # against "unknown"
             return logits
         places = {(q.point, q.means_before): i for i, q in enumerate(self._questions)}
         for (point, means_before), i in places.items():
@@ -59,8 +67,8 @@ class Evidence:
     def distributions(self, logits: np.ndarray, numbers: Numbers | None) -> np.ndarray:
         """(pairs, 4, 4). Points that were not asked about are unknown."""
         if self._asks == "order":
-            rest = np.broadcast_to([NEVER, numbers["vague"] if numbers else NEVER], logits.shape)
-            mass = np.exp(np.minimum(np.concatenate([logits, rest], -1), 300))
+            every = np.concatenate([logits, np.broadcast_to([NEVER, 0 if numbers else NEVER], logits.shape)], -1)
+            mass = np.exp(every - every.max(-1, keepdims=True))
             spread = mass / mass.sum(-1, keepdims=True)
         else:
             spread = point_distributions((1 + np.tanh(logits / 2)) / 2)
@@ -81,7 +89,8 @@ class Evidence:
         """One pair's point relations by the signs of its (4, 2) logits. A zero is the paper's φ."""
         relations = {}
         for point in self.points:
-            earlier, later = np.sign(logits[POINTS.index(point)]).tolist()
+            own = logits[POINTS.index(point)]
+            earlier, later = (own if self._asks == "order" else np.sign(own)).tolist()
             if self._asks == "could":  # what is not ruled out could be
                 earlier, later = earlier >= 0, later >= 0
             if earlier != later:

@@ -1,11 +1,8 @@
 """How a prediction came about, as text."""
 
-from collections.abc import Callable, Iterable, Iterator
 from textwrap import indent
 
 from llm_etre.predictions import Prediction
-
-Row = tuple[Prediction, str | None]
 
 
 def explain(prediction: Prediction, gold: str | None = None) -> str:
@@ -37,9 +34,3 @@ def explain(prediction: Prediction, gold: str | None = None) -> str:
         f"label: {prediction.label or 'none'} ({prediction.status})" + (f"; gold: {gold}" if gold else "")
     )
     return "\n".join(lines) + "\n"
-
-
-def explained(rows: Iterable[Row], show: Callable[[str], None]) -> Iterator[Row]:
-    for row in rows:
-        show(explain(*row))
-        yield row

@@ -42,7 +42,7 @@ def failure(answers: Sequence[Answer]) -> Verdict | None:
 
 def text_order(pair: Pair) -> int:
     """1 if the first event also stands first in the text, and -1 if the second does."""
-    first, second = ((event.start, event.end) for event in (pair.first, pair.second))
+    first, second = pair.first.span, pair.second.span
     return (first < second) - (first > second)
 
 
@@ -90,7 +90,7 @@ class PointJudge:
             reason, status = f"{label}: {self._rules.describe(label)}", Status.OK
             is_open = PointRelation.VAGUE in (relations[point] for point in self._rules.points)
             is_unread = [a.value is None for q, a in zip(self._questions, answers, strict=True) if q.point]
-            if calibration and log_odds[row].any() and logits[row].any():
+            if calibration and log_odds[row].any() and (logits[row, :, 0] != logits[row, :, 1]).any():
                 label = labels[chosen[row]]
                 reason = f"the likeliest definite label if it reaches {calibration.threshold}, else VAGUE"
             elif all(is_unread) or (label == VAGUE and is_open and self._lacks_a_point(answers)):

@@ -35,7 +35,7 @@ class Passage:
         return {place: f"e{number}" for number, place in enumerate(sorted(self.places), 1)}
 
     def name(self, event: Event) -> str:
-        return self.names[event.start, event.end]
+        return self.names[event.span]
 
     def variables(self) -> dict[str, object]:
         marks = [(place, f"<{name}>", f"</{name}>") for place, name in self.names.items()]
@@ -100,4 +100,4 @@ def point_relations(first: Interval | None, second: Interval | None) -> dict[str
 
 
 def _places(pair: Pair) -> list[Span]:
-    return sorted((event.start, event.end) for event in (pair.first, pair.second))
+    return sorted((pair.first.span, pair.second.span))

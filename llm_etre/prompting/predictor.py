@@ -143,12 +143,18 @@ class PromptPredictor:
         if asker.stopped:
             raise asker.stopped
 
-    def calibrate(self, corpus: Corpus) -> Calibration:
-        """Fit a calibration on labelled dev pairs, and use it from now on."""
+    def calibrate(self, *corpora: Corpus) -> Calibration:
+        """Fit a calibration on labelled pairs, and use it from now on."""
         if self.strategy.asks in ("label", "passage") or self.samples > 1:
             raise InputError(f"{self.name} cannot be calibrated: that takes one sample of a point strategy")
-        if corpus.scheme.fingerprint != self.scheme.fingerprint:
-            raise InputError(f"{corpus.name} is labelled in {corpus.scheme.name}, not in {self.scheme.name}")
+        if odd := [each for each in corpora if each.scheme.fingerprint != self.scheme.fingerprint]:
+            raise InputError(f"{odd[0].name} is labelled in {odd[0].scheme.name}, not in {self.scheme.name}")
+        corpus = Corpus(
+            " and ".join(each.name for each in corpora),
+            self.scheme,
+            [pair for each in corpora for pair in each.pairs],
+            [label for each in corpora for label in each.labels],
+        )
         refuse_tests(corpus := corpus.subset(i for i, label in enumerate(corpus.labels) if label))
         if len(corpus) < LEAST_PAIRS:
             raise InputError(
@@ -182,6 +188,12 @@ class PromptPredictor:
         )
         self._use(calibration)
         return calibration
+
+    def prepare(self, pairs: Iterable[Pair]) -> None:
+        """Approve a paid run as a whole, before its pairs are predicted in parts. Reads them up to twice."""
+        if self.backend.tariff and self.backend.tariff.needs_approval:
+            self.backend.tariff.budget.approve([self.estimate(pairs)], for_good=True)
+        self.submit(pairs)
 
     def submit(self, pairs: Iterable[Pair]) -> None:
         """With the Batch API, hand in the first turns and do not wait."""

@@ -1,0 +1,161 @@
+"""A partial order of time points, which takes only what fits what it already holds."""
+
+from collections import deque
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+from heapq import heapify, heappop, heappush
+from itertools import combinations, product
+
+from llm_etre.algebra.points import POINTS, PointRelation
+from llm_etre.algebra.rules import Rules
+
+Edge = tuple[int, int, int]  # a point, one that is not earlier, and 1 if that is strictly later or else 0
+Signs = Mapping[str, frozenset[int]]  # by point pair, the possible signs of (first's time - second's time)
+
+SIGN = {PointRelation.BEFORE: -1, PointRelation.EQUAL: 0, PointRelation.AFTER: 1}
+_RELATION = {sign: relation for relation, sign in SIGN.items()}
+# Allen's 13 relations, as signs in the order of POINTS.
+_INTERVAL_RELATIONS = {
+    tuple((a > b) - (a < b) for a, b in ((s, t), (e, f), (s, f), (e, t)))
+    for (s, e), (t, f) in product(combinations(range(4), 2), repeat=2)
+}
+_ROOM = 1 << 10  # between the first times of two events, so that most edges move no point
+_FAR = 1 << 40
+
+
+def start(event: int) -> int:
+    return 2 * event
+
+
+def end(event: int) -> int:
+    return 2 * event + 1
+
+
+@cache
+def signs_of(rules: Rules, label: str) -> Signs:
+    """What a label says about points. An order cannot hold "one of these is strict", so then all are."""
+    states = {tuple(SIGN.get(relation) for relation in state) for state in rules.states(label)}
+    holding = _INTERVAL_RELATIONS & states
+    signs = [frozenset(column) for column in zip(*holding, strict=True)]
+    if not holding:
+        return {}
+    if {r for r in _INTERVAL_RELATIONS if all(map(frozenset.__contains__, signs, r))} != holding:
+        signs = [each - {0} if len(each) == 2 and 0 in each else each for each in signs]
+    return dict(zip(POINTS, signs, strict=True))
+
+
+def edges_of(first: int, second: int, signs: Signs) -> list[Edge]:
+    edges = []
+    for point, possible in signs.items():
+        a, b = start(first) + (point[0] == "e"), start(second) + (point[1] == "e")
+        edges += [(a, b, int(0 not in possible))] * (1 not in possible)
+        edges += [(b, a, int(0 not in possible))] * (-1 not in possible)
+    return edges
+
+
+class PointOrder:
+    """Events' starts and ends, numbered by `start` and `end`, and after them a chain of fixed moments.
+
+    Each point has a time that satisfies every edge. A new edge pushes times forward, and contradicts the
+    others exactly if the push comes round to its own first point (Cotton and Maler 2006).
+    """
+
+    def __init__(self, events: int, moments: int = 0) -> None:
+        self.events = events
+        self._times = [point * _ROOM for point in range(2 * events)] + [
+            _FAR * (n + 1) for n in range(moments)
+        ]
+        self._next: list[list[tuple[int, int]]] = [[] for _ in self._times]
+        self.add((start(event), end(event), 1) for event in range(events))
+
+    def moment(self, number: int) -> int:
+        return 2 * self.events + number
+
+    def add(self, edges: Iterable[Edge]) -> bool:
+        """All of them, or none if they contradict the order."""
+        added: list[Edge] = []
+        for edge in edges:
+            if not self._make_room(*edge):
+                self.remove(added)
+                return False
+            self._next[edge[0]].append(edge[1:])
+            added.append(edge)
+        return True
+
+    def remove(self, edges: Iterable[Edge]) -> None:
+        for point, *rest in edges:
+            self._next[point].remove((rest[0], rest[1]))
+
+    def implies(self, edge: Edge, patience: int | None = None) -> bool:
+        """False also where the search has seen `patience` points."""
+        source, goal, strict = edge
+        latest, best, queue = self._times[goal], {source: 0}, deque([source])
+        while queue and (patience is None or len(best) < patience):
+            point = queue.popleft()
+            for following, step in self._next[point]:
+                gained = best[point] | step
+                if following == goal and gained >= strict:
+                    return True
+                if self._times[following] <= latest and best.get(following, -1) < gained:
+                    best[following] = gained
+                    queue.append(following)
+        return False
+
+    def relations(self, first: int, second: int) -> dict[str, PointRelation]:
+        """What follows for two events."""
+        return {
+            point: next(
+                (
+                    _RELATION[sign]
+                    for sign in (-1, 1, 0)
+                    if all(map(self.implies, edges_of(first, second, {point: frozenset({sign})})))
+                ),
+                PointRelation.VAGUE,
+            )
+            for point in POINTS
+        }
+
+    def earliest(self, least: Sequence[int] = (), step: int = 1) -> list[int]:
+        """Each point's first possible time, if it is at least `least` and a strict edge takes `step`."""
+        times = [*least, *[0] * (len(self._times) - len(least))]
+        return _longest_paths(self._next, self._times, times, step)
+
+    def remaining(self) -> list[int]:
+        """For each point, the most strict edges that lie ahead of it."""
+        previous: list[list[tuple[int, int]]] = [[] for _ in self._next]
+        for point, edges in enumerate(self._next):
+            for following, strict in edges:
+                previous[following].append((point, strict))
+        return _longest_paths(previous, [-time for time in self._times], [0] * len(previous), 1)
+
+    def _make_room(self, source: int, target: int, strict: int) -> bool:
+        times, moved = self._times, dict[int, int]()
+        queue = [(times[target] - times[source] - strict, target)]  # the furthest push first
+        while queue and queue[0][0] < 0:
+            push, point = heappop(queue)
+            if point == source:
+                return False
+            if point not in moved:
+                moved[point] = time = times[point] - push
+                for following, step in self._next[point]:
+                    if following not in moved and times[following] < time + step:
+                        heappush(queue, (times[following] - time - step, following))
+        for point, time in moved.items():
+            times[point] = time
+        return True
+
+
+def _longest_paths(
+    edges: Sequence[Sequence[tuple[int, int]]], order: Sequence[int], lengths: list[int], step: int
+) -> list[int]:
+    """`order` never falls along an edge, so only points that may be equal are visited twice."""
+    queue = list(zip(order, range(len(order)), strict=True))
+    heapify(queue)
+    while queue:
+        place, point = heappop(queue)
+        for following, strict in edges[point]:
+            if lengths[following] < lengths[point] + strict * step:
+                lengths[following] = lengths[point] + strict * step
+                if order[following] == place:
+                    heappush(queue, (place, following))
+    return lengths

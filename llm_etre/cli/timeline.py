@@ -1,0 +1,112 @@
+"""llm-etre timeline"""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Exit, Option
+
+from llm_etre.cli import options
+from llm_etre.cli.models import ModelChoice, takes_model
+from llm_etre.cli.output import is_stdout
+from llm_etre.errors import InputError
+from llm_etre.progress import printable, say
+
+
+@takes_model
+def timeline(
+    source: Annotated[
+        str, Argument(metavar="INPUT", help="A text file, a folder, a table of texts, or - for stdin.")
+    ],
+    choice: ModelChoice,
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="FILE", help=".html, .json, .csv, .tml, or a folder.")
+    ] = None,
+    relations: Annotated[Path | None, Option(metavar="FILE.csv", help="Also write the relations.")] = None,
+    date: Annotated[str | None, Option(metavar="YYYY-MM-DD", help="When the text was written.")] = None,
+    date_order: Annotated[
+        Literal["DMY", "MDY"] | None, Option(case_sensitive=False, help="How to read 03/04/2024.")
+    ] = None,
+    terms: Annotated[Path | None, Option(metavar="FILE", help="The events' words, one a line.")] = None,
+    also_detect: Annotated[
+        bool, Option("--also-detect", help="Find events besides your marks and terms.")
+    ] = False,
+    pin: Annotated[
+        list[str] | None, Option(metavar="'e3 before e7'", help="A relation that must hold.")
+    ] = None,
+    pins: Annotated[Path | None, Option(metavar="FILE", help="A table of them.")] = None,
+    ask: Annotated[list[str] | None, Option(metavar="e3,e40", help="Show how two events stand.")] = None,
+    sheet: Annotated[Path | None, Option(metavar="FILE.csv", help="A sample to label, for `score`.")] = None,
+    sheet_size: Annotated[int, Option(min=1, metavar="N")] = 50,
+    scheme: Annotated[str | None, Option(help="The relations' labels. Default: matres.")] = None,
+    limit: Annotated[int | None, Option(min=1, metavar="N", help="Only the first N documents.")] = None,
+    explain: Annotated[bool, Option("--explain", help="Print prompts, replies and rules.")] = False,
+    dry_run: options.DryRun = False,
+    workers: options.Workers = None,
+    ray_address: options.RayAddress = None,
+) -> None:
+    """Find a text's events, and put them in order. Run it again to resume."""
+    from llm_etre.cli.estimates import print_estimate
+    from llm_etre.cli.predict import summarise
+    from llm_etre.files import read_text, refuse_overwriting
+    from llm_etre.settings import given
+    from llm_etre.timeline.formats import LEGEND
+    from llm_etre.timeline.making import Options
+    from llm_etre.timeline.outputs import Outputs
+    from llm_etre.timeline.pins import Pin, read_pins
+    from llm_etre.timeline.running import Extras, TimelineRun
+    from llm_etre.timeline.sheet import refuse_labelled
+    from llm_etre.timeline.texts import Texts
+
+    texts = Texts(source, date, date_order, limit)
+    outputs = Outputs(
+        None if is_stdout(output) else output,
+        relations,
+        texts.source.name,
+        texts.is_collection,
+        texts.columns,
+    )
+    for path in [*outputs.paths, *filter(None, [sheet])]:
+        refuse_overwriting(path, [source, *choice.files, terms or "", pins or "", scheme or ""])
+    if sheet:
+        refuse_labelled(sheet)
+        if sheet.resolve() in map(Path.resolve, outputs.paths):
+            raise InputError(f"{sheet} would be written twice; give the sheet another file")
+    words = read_text(terms).splitlines() if terms else []
+    if terms and not any(map(str.strip, words)):
+        raise InputError(f"{terms} holds no terms")
+    fixed = [*map(Pin.parse, pin or ()), *(read_pins(pins) if pins else ())]
+    if texts.is_collection and (ask or not all(each.document for each in fixed)):
+        raise InputError("--pin and --ask are for one document; for several, give --pins a table with doc_id")
+    unused = {each.document for each in fixed} - {""}
+    unused.difference_update(text.id for text in (texts if unused else ()))
+    if unused:
+        raise InputError(f"{pins}: there is no document {min(unused)!r} in {texts.source.name}")
+
+    settings = choice.settings() | given(scheme=scheme)
+    if choice.is_encoder:
+        settings.pop("seed", None)  # it also seeds the sheet
+    extras = Extras([_two(names) for names in ask or ()], explain, sheet, sheet_size, choice.seed or 0)
+    job = TimelineRun(settings, Options(words, also_detect, date_order, fixed), outputs, extras)
+    if texts.problems.count:
+        say(f"left out:\n{texts.problems}")
+    if dry_run:
+        print_estimate(texts.source.name, job.predictor, job.pairs(texts))
+        return
+
+    tally, failed = job.run(texts, options.cluster(workers, ray_address), lambda text: print(printable(text)))
+    summarise(tally)
+    if outputs.output is None:
+        print(printable(f"{LEGEND}\n{job.trust}"))
+    else:
+        say(f"{job.trust}\nwrote {outputs.output}")
+    if sheet:
+        say(f"fill in the gold column of {sheet}, then run: llm-etre score {sheet}")
+    if tally.warning or failed or texts.problems.count:
+        raise Exit(1)
+
+
+def _two(names: str) -> tuple[str, str]:
+    first, _, second = (part.strip() for part in names.partition("," if "," in names else " "))
+    if not (first and second):
+        raise InputError(f"--ask takes two events, as in e3,e40, and not {names!r}")
+    return first, second

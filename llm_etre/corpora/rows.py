@@ -1,0 +1,99 @@
+"""One row of a user's table as pairs: marked text, or text and offsets."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cache
+
+from llm_etre.documents import Document, Event, Pair, nearby_pairs, strip_tags
+from llm_etre.errors import InputError
+
+_OFFSET = re.compile(r"(?:e|event)_?([12])_?(start|end)|(start|end)_?(?:e|event)?_?([12])")
+_OWN = {"text", "id", "doc_id", "label", "event1_id", "event2_id"}
+
+
+@dataclass(slots=True)
+class Entry:
+    pair: Pair
+    label: str = ""  # as the file writes it
+    place: str = ""  # for messages
+    extra: Mapping[str, object] = field(default_factory=dict)  # the user's other columns
+    scheme: str = ""  # the one that the label is in, where the file says so
+    row: int = 0  # its row's position in the table
+
+
+@cache
+def offset_column(name: str) -> str | None:
+    """`start1` for `e1_start`, `event1_start`, `start_1` and the like."""
+    match = _OFFSET.fullmatch(name)
+    return match and f"{match[2] or match[3]}{match[1] or match[4]}"
+
+
+def is_extra(name: str) -> bool:
+    return name not in _OWN
+
+
+def row_id(row: Mapping[str, str], default: str) -> str:
+    return row.get("id", "").strip() or row.get("doc_id", "").strip() or default
+
+
+def row_pairs(row: Mapping[str, str], id: str) -> list[Pair]:
+    """Two events give their pair. More give all nearby pairs, or the one that the id columns name."""
+    text, events = strip_tags(row.get("text", ""))
+    offsets = {key: value.strip() for name, value in row.items() if (key := offset_column(name))}
+    if any(offsets.values()) and events:
+        raise InputError("the row has both markers and offsets; keep one of them")
+    if any(offsets.values()):
+        events = {f"e{number}": _event_at(text, offsets, number, row) for number in "12"}
+        if events["e1"].span == events["e2"].span:
+            raise InputError("the offsets of the two events are the same")
+    if len(events) < 2:
+        missing = " or ".join(f"<{name}>" for name in ("e1", "e2") if name not in events)
+        raise InputError(
+            f"no {missing} marker; mark two events or more, as in 'She <e1>packed</e1>, then <e2>left</e2>.'"
+        )
+
+    names = [row.get(f"event{number}_id", "").strip() for number in "12"]
+    is_named = all(names) and names[0] != names[1]
+    if is_named and not any(offsets.values()) and all(name.lower() in events for name in names):
+        first, second = (events[name.lower()] for name in names)
+        return [Pair(Document(id, text, tuple(events.values())), first, second)]
+    if len(events) == 2:
+        first, second = sorted(events.values(), key=lambda event: (len(event.id), event.id))
+        if is_named:
+            first, second = replace(first, id=names[0]), replace(second, id=names[1])
+        return [Pair(Document(id, text, (first, second)), first, second)]
+    if any(names) or row.get("label", "").strip():
+        raise InputError(
+            f"the text marks {len(events)} events; name the row's pair in the columns event1_id and "
+            f"event2_id, with two of {', '.join(list(events)[:5])}"
+        )
+    if not (pairs := nearby_pairs(Document(id, text, tuple(events.values())))):
+        raise InputError(
+            "no two events are in one sentence or in two in a row; mark just the two that you want"
+        )
+    return pairs
+
+
+def _event_at(text: str, offsets: Mapping[str, str], number: str, row: Mapping[str, str]) -> Event:
+    """Offsets that are off by one would silently name other words, so they are checked where they can be."""
+    rule = "offsets count characters from 0, and the end is the first one past the event"
+    cells = [offsets.get(f"{side}{number}", "") for side in ("start", "end")]
+    if not all(re.fullmatch(r"\d{1,9}([.,]0*)?", cell) for cell in cells):
+        raise InputError(
+            f"start{number} and end{number} must be whole numbers, not {cells[0]!r} and {cells[1]!r}"
+        )
+    start, end = (int(re.split(r"[.,]", cell)[0]) for cell in cells)
+    event = Event.at(f"e{number}", text, start, end)
+    if end > len(text) or not event.text:
+        raise InputError(
+            f"the offsets {start} to {end} name no word in a text of {len(text)} characters; {rule}"
+        )
+    word = " ".join(row.get(f"event{number}", "").split())
+    if word and word.lower() != event.text.lower():
+        raise InputError(
+            f"the offsets {start} to {end} give {event.text!r}, but event{number} is {word!r}; {rule}"
+        )
+    if not word and any(re.fullmatch(r"[A-Za-z]{2}", text[max(0, at - 1) : at + 1]) for at in (start, end)):
+        raise InputError(f"the offsets {start} to {end} give {event.text!r}, which is part of a word; {rule}")
+    return event

@@ -1,0 +1,146 @@
+"""The records of an INPUT, one at a time: a table's rows, or whole files."""
+
+import hashlib
+import os
+import re
+import shutil
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, TypeAlias
+
+from llm_etre.corpora.rows import is_extra, offset_column, row_id
+from llm_etre.corpora.timeml import TimeML, read_timeml
+from llm_etre.errors import InputError
+from llm_etre.files import read_text, refuse_larger
+from llm_etre.tables import SUFFIXES, TableReader, cell_text, column_name, header_of
+
+if TYPE_CHECKING:
+    import pandas
+
+Input: TypeAlias = "str | Path | pandas.DataFrame"
+TIMEML, PLAIN = (".tml", ".xml"), (".txt", ".md")
+MAX_DOCUMENT = 20  # megabytes
+
+
+@dataclass(slots=True)
+class Record:
+    place: str  # for messages
+    id: str
+    row: Mapping[str, str]
+    extra: Mapping[str, object] = field(default_factory=dict)
+    timeml: TimeML | None = None
+    number: int = 0  # its position in the table
+
+
+class Source:
+    """Can be read any number of times. What is no record comes as an error, so that reading can go on."""
+
+    def __init__(self, source: Input, base: Path = Path()) -> None:
+        self._frame = None if isinstance(source, str | Path) else source
+        self._text = str(source) if self._frame is None else ""
+        self.name = "text" if self._frame is None else "DataFrame"
+        self.path: Path | None = None
+        path = base / os.path.expanduser(self._text)  # noqa: PTH111
+        if self._text in ("-", "/dev/stdin"):
+            self._scratch = TemporaryDirectory()
+            self.name, self.path = "stdin", _spool_stdin(Path(self._scratch.name))
+        # Unlike pathlib, os.path does not raise on a sentence that is too long for a file name.
+        elif self._text and os.path.exists(path):  # noqa: PTH110
+            self.name, self.path = path.resolve().name if path.is_dir() else path.name, path
+        elif isinstance(source, Path) or re.fullmatch(r"[^<\n]*\.\w{2,6}|[^<\s]+", self._text):
+            raise InputError(f"no such file: {path}")
+
+    @property
+    def is_folder(self) -> bool:
+        return bool(self.path and self.path.is_dir())
+
+    def __iter__(self) -> Iterator[Record | InputError]:
+        if self._frame is not None:
+            yield from _frame_records(self._frame)
+        elif self.path is None:
+            yield Record("", "text", {"text": self._text})
+        elif not self.is_folder:
+            yield from _file_records(
+                self.path, "stdin" if self.name == "stdin" else self.path, self.path.stem, ""
+            )
+        else:
+            for path in self.files():
+                id = path.relative_to(self.path).with_suffix("").as_posix()
+                try:
+                    yield from _file_records(path, path, id, f"{id}:")
+                except InputError as error:
+                    yield error
+
+    def stamp(self) -> str:
+        """A hash of its content."""
+        digest = hashlib.sha256(ascii(self._text).encode())
+        for path in self.files():
+            with suppress(OSError), path.open("rb") as file:  # one that cannot be read is reported elsewhere
+                digest.update(ascii(path.name).encode() + hashlib.file_digest(file, "sha256").digest())
+        return digest.hexdigest()
+
+    def files(self) -> Iterator[Path]:
+        """In a folder, all that we can read, at any depth. Hidden files and a spreadsheet's locks are not."""
+        if self.path and not self.is_folder:
+            yield self.path
+        for folder, folders, names in os.walk(self.path) if self.path else ():
+            folders[:] = sorted(name for name in folders if not name.startswith("."))
+            for name in sorted(names):
+                if name.lower().endswith(SUFFIXES + TIMEML + PLAIN) and not name.startswith((".", "~$")):
+                    yield Path(folder, name)
+
+
+def _file_records(path: Path, name: object, id: str, prefix: str) -> Iterator[Record | InputError]:
+    suffix = path.suffix.lower()
+    if suffix in (".xls", ".ods", ".docx", ".pdf", ".zip"):
+        raise InputError(f"{name}: cannot read {suffix} files; save it as .xlsx, .csv or .txt")
+    if suffix in TIMEML or (suffix not in SUFFIXES and not _is_table(path)):
+        refuse_larger(path, MAX_DOCUMENT, "split it into documents")
+        timeml = read_timeml(path, id) if suffix in TIMEML else None
+        yield Record(
+            str(name), id, {"text": timeml.document.text if timeml else read_text(path)}, timeml=timeml
+        )
+        return
+    reader = TableReader(path, "text", name)
+    for number, (line, row) in enumerate(reader):
+        place = f"{name}, line {line}"
+        if isinstance(row, InputError):
+            yield InputError(f"{place}: {row}")
+        else:
+            extra = {reader.spellings[column]: value for column, value in row.items() if is_extra(column)}
+            yield Record(place, row_id(row, f"{prefix}{number + 1}"), row, extra, number=number)
+
+
+def _is_table(path: Path) -> bool:
+    """A spreadsheet saves tab-separated text as .txt, and prose may have the word "text" between commas."""
+    header = header_of(path, "text")
+    has_phrases = any("_" in column and not offset_column(column) for column in header)
+    return bool(header & {"id", "doc_id", "label"}) or (bool(header) and not has_phrases)
+
+
+def _frame_records(frame: "pandas.DataFrame") -> Iterator[Record]:
+    names = [column_name(str(column)) for column in frame.columns]
+    if names.count("text") != 1:
+        raise InputError(f"the DataFrame needs one 'text' column, and has {', '.join(names) or 'none'}")
+    for number, cells in enumerate(frame.astype(object).where(frame.notna(), None).itertuples(index=False)):
+        row = dict(zip(names, map(cell_text, cells), strict=True))
+        extra = {
+            str(c): cell for c, name, cell in zip(frame.columns, names, cells, strict=True) if is_extra(name)
+        }
+        yield Record(f"row {number + 1}", row_id(row, str(number + 1)), row, extra, number=number)
+
+
+def _spool_stdin(folder: Path) -> Path:
+    """As a file with the ending that its first bytes call for, since it is read more than once."""
+    with (path := folder / "stdin").open("w+b") as file:
+        shutil.copyfileobj(sys.stdin.buffer, file)
+        file.seek(0)
+        start = file.read(200).removeprefix(b"\xef\xbb\xbf").lstrip()
+    endings = {b"{": ".jsonl", b"<?xml": ".tml", b"<TimeML": ".tml", b"PK\x03": ".xlsx"}
+    return path.rename(
+        path.with_suffix(next((s for sign, s in endings.items() if start.startswith(sign)), ""))
+    )

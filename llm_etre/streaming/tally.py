@@ -1,0 +1,69 @@
+"""What is left of a run once its predictions have been written. Its size does not grow with theirs."""
+
+from collections import Counter
+from dataclasses import asdict, dataclass, field, replace
+from itertools import tee
+from typing import Any
+
+from llm_etre.metrics import Scores, score
+from llm_etre.predictions import UNANSWERED, Prediction, Status, Usage
+
+
+@dataclass
+class Tally:
+    confusion: Counter[tuple[str, str | None]] = field(default_factory=Counter)  # of pairs with a gold label
+    statuses: Counter[Status] = field(default_factory=Counter)
+    usage: Usage = field(default_factory=Usage)
+    samples_saved: int = 0
+    labelled_data: str = ""
+    problem: str = ""  # why the first unanswered pair is unanswered
+    note: str = ""
+
+    def count(self, prediction: Prediction, gold: str | None) -> None:
+        if gold:
+            self.confusion[gold, prediction.label] += 1
+        self.statuses[prediction.status] += 1
+        self.usage += prediction.usage
+        self.samples_saved += prediction.samples_saved
+        self.labelled_data = prediction.labelled_data
+        self.note = self.note or prediction.note
+        if prediction.status in UNANSWERED and not self.problem:
+            self.problem = prediction.reason
+
+    def add(self, other: "Tally") -> None:
+        self.confusion += other.confusion
+        self.statuses += other.statuses
+        self.usage += other.usage
+        self.samples_saved += other.samples_saved
+        self.labelled_data = other.labelled_data
+        self.problem, self.note = self.problem or other.problem, self.note or other.note
+
+    def dump(self) -> dict[str, Any]:
+        confusion = [[*labels, count] for labels, count in self.confusion.items()]
+        return vars(self) | {"confusion": confusion, "usage": asdict(self.usage)}
+
+    @classmethod
+    def load(cls, data: dict[str, Any]) -> "Tally":
+        if not data:
+            return cls()
+        confusion = Counter({(gold, label): count for gold, label, count in data["confusion"]})
+        statuses = Counter({Status(status): count for status, count in data["statuses"].items()})
+        return replace(cls(**data), confusion=confusion, statuses=statuses, usage=Usage(**data["usage"]))
+
+    @property
+    def pairs(self) -> int:
+        return self.statuses.total()
+
+    @property
+    def unanswered(self) -> int:
+        return sum(self.statuses[status] for status in UNANSWERED)
+
+    @property
+    def scores(self) -> Scores | None:
+        one, other = tee(self.confusion.elements())
+        return score((gold for gold, _ in one), (label for _, label in other)) if self.confusion else None
+
+    @property
+    def warning(self) -> str:
+        missed = self.unanswered
+        return f"incomplete: {missed} of {self.pairs} pairs got no answer: {self.problem}" if missed else ""

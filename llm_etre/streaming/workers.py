@@ -1,0 +1,92 @@
+"""Chunks of work, done here or by Ray workers. Their results come back in order either way."""
+
+import logging
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import cycle
+from typing import Any, TypeVar
+from unittest.mock import patch
+
+from llm_etre.errors import InputError, RunStopped, first_line
+
+Chunk = TypeVar("Chunk")
+Result = TypeVar("Result")
+
+RESTARTS = 3  # of a worker that dies
+# Our own Ray stays on this machine, and reports to nobody.
+PRIVATE = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+
+
+@dataclass(frozen=True)
+class Cluster:
+    workers: int
+    address: str | None = None  # of a running Ray; without one, we start our own
+
+
+def work_through(
+    work: Callable[[Chunk], Result], chunks: Iterable[Chunk], cluster: Cluster | None
+) -> Iterator[Result]:
+    """Each worker gets its own copy of `work`, which loads its model on the first chunk."""
+    return _on_ray(work, chunks, cluster) if cluster else map(work, chunks)
+
+
+class _Worker:
+    def __init__(self, work: Callable[[Any], Any], folder: str) -> None:
+        self._work = work
+        if os.path.isdir(folder):  # noqa: PTH112 - so that a model's relative path means the same here
+            os.chdir(folder)
+
+    def do(self, chunk: Any) -> Any:
+        return self._work(chunk)
+
+
+def _on_ray(work: Callable[[Chunk], Result], chunks: Iterable[Chunk], cluster: Cluster) -> Iterator[Result]:
+    if cluster.address is None:
+        os.environ.update(PRIVATE)
+    try:
+        import ray
+    except ImportError:
+        raise InputError('--workers needs Ray; in the clone, run pip install ".[ray]"') from None
+
+    options: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
+    try:
+        if cluster.address:
+            ray.init(cluster.address, **options)
+        else:
+            # Even with the dashboard and statistics off, that server asks the clouds' metadata addresses.
+            with patch("ray._private.node.Node.start_api_server"):
+                ray.init("local", include_dashboard=False, **options)
+    except (ConnectionError, ValueError) as error:
+        raise InputError(f"cannot reach Ray at {cluster.address}: {first_line(error)}") from None
+    try:
+        cpus, gpus = _shares([node["Resources"] for node in ray.nodes() if node["Alive"]], cluster.workers)
+        kind: Any = ray.remote(num_cpus=cpus, num_gpus=gpus, max_restarts=RESTARTS, max_task_retries=RESTARTS)
+        workers = [kind(_Worker).remote(work, os.getcwd()) for _ in range(cluster.workers)]  # noqa: PTH109
+        waiting: deque[Any] = deque()
+        for worker, chunk in zip(cycle(workers), chunks):
+            waiting.append(worker.do.remote(chunk))
+            if len(waiting) >= 3 * len(workers):  # enough to keep all busy, and it bounds memory
+                yield ray.get(waiting.popleft())
+        while waiting:
+            yield ray.get(waiting.popleft())
+    except ray.exceptions.RayTaskError as error:
+        raise error.cause from None
+    except ray.exceptions.RayError as error:
+        raise RunStopped(f"a worker failed for good: {first_line(error)}") from None
+    finally:
+        ray.shutdown()
+
+
+def _shares(nodes: list[dict[str, float]], workers: int) -> tuple[int, int]:
+    """The most CPUs and GPUs that each worker can have, so that all of them still find a node."""
+
+    def room(cpus: int, gpus: int) -> float:
+        return sum(min(node.get("CPU", 0) // cpus, node.get("GPU", 0) if gpus else workers) for node in nodes)
+
+    most = int(max(node.get("CPU", 0) for node in nodes))
+    for gpus in (1, 0):
+        if cpus := next((cpus for cpus in range(most, 0, -1) if room(cpus, gpus) >= workers), 0):
+            return cpus, gpus
+    raise InputError(f"Ray has {room(1, 0):.0f} CPUs, too few for {workers} workers")

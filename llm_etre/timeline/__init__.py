@@ -1,0 +1,1 @@
+"""From plain text to a timeline: events, whether they happened, their dates, and one consistent order."""

@@ -1,0 +1,154 @@
+"""Which dates belong to which events."""
+
+from bisect import bisect_left
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from itertools import pairwise
+
+from llm_etre.documents import Document, Event, Span
+from llm_etre.timeline.dates import DateOrder, Expression, Period, find_expressions, resolve
+from llm_etre.timeline.factuality import HYPOTHETICAL, PLANNED, Factuality, is_earlier
+from llm_etre.timeline.layout import Block
+from llm_etre.timeline.words import Word
+
+# By the word before the date: how the event stands to it.
+_KINDS = {"since": "starts", "from": "starts", "before": "before", "after": "after"}
+_KINDS |= dict.fromkeys(("until", "till", "by", "through", "to", "than", "between"), "")
+_SUBORDINATE = frozenset(
+    "that who which whom whose where when after before because since until while if".split()
+)
+_REPORTING = ("said", "say", "told", "tell", "report", "state", "announc", "recall", "claim", "note", "den")
+NEAR = 12  # words between an event and its date
+
+
+@dataclass(frozen=True, slots=True)
+class Anchor:
+    span: Span  # of the expression
+    period: Period | None  # None where it is ambiguous
+    kind: str = "within"  # or starts, before, after
+
+    @property
+    def date(self) -> str:
+        return self.period.value if self.period and self.kind in ("within", "starts") else ""
+
+
+@dataclass(frozen=True, slots=True)
+class Sentence:
+    span: Span
+    words: Sequence[Word]
+    events: Mapping[int, Event]  # by the index of their word
+
+
+def anchor_events(
+    document: Document,
+    sentences: Sequence[Sentence],
+    blocks: Sequence[Block],
+    facts: Mapping[Event, Factuality],
+    written: Period | None,
+    order: DateOrder | None,
+) -> dict[Event, Anchor]:
+    """An entry's stamp holds for what happened in it, and a dated heading's up to the next heading."""
+    anchors: dict[Event, Anchor] = {}
+    heading: Anchor | None = None
+    today, starts = written, [sentence.span[0] for sentence in sentences]
+    is_lost = False  # the last stamp's day is ambiguous, so "yesterday" and clock times are too
+    for block in blocks:
+        stamp = None if block.is_heading else heading
+        if block.stamp:
+            base = written if block.stamp.date else today
+            period = None if is_lost and not block.stamp.date else resolve(block.stamp, base, False, order)
+            stamp = Anchor(block.stamp.span, period)
+            if block.stamp.date:
+                today = resolve(replace(block.stamp, clock=""), written, False, order)
+                today = today if today and today.end - today.start == timedelta(days=1) else None
+                is_lost = today is None
+        heading = stamp if block.is_heading else heading
+
+        first, last = (bisect_left(starts, offset) for offset in block.span)
+        day = today  # a date in the prose holds for the clock times that follow it in its paragraph
+        for sentence in sentences[first:last]:
+            found = [
+                e for e in find_expressions(document.text, sentence.span) if not stamp or e.span != stamp.span
+            ]
+            own: dict[Event, Anchor] = {}
+            for expression in found:
+                kind, events = _governed(sentence, expression)
+                is_ahead = any(facts[event] is PLANNED for event in events)
+                base = today if expression.date else day
+                period = (
+                    None if is_lost and not expression.date else resolve(expression, base, is_ahead, order)
+                )
+                if expression.date and kind == "within":
+                    day = resolve(replace(expression, clock=""), today, is_ahead, order)
+                for event in events if kind else ():
+                    own[event] = _finer(own.get(event), Anchor(expression.span, period, kind))
+            if stamp:
+                own = {
+                    e: stamp for e in _main_events(sentence, 0) if facts[e] not in (PLANNED, HYPOTHETICAL)
+                } | own
+            anchors |= own
+    return _without_rollovers(anchors)
+
+
+def _finer(earlier: Anchor | None, later: Anchor) -> Anchor:
+    is_finer = later.period and later.period.is_moment
+    return later if earlier is None or is_finer else earlier
+
+
+def _governed(sentence: Sentence, expression: Expression) -> tuple[str, list[Event]]:
+    """A date that opens its clause holds for the events that follow; any other for the nearest before it."""
+    words = sentence.words
+    first, past = (bisect_left(words, offset, key=lambda word: word.start) for offset in expression.span)
+    lead = next(
+        (
+            w.text
+            for w in reversed(words[max(0, first - 2) : first])
+            if w.text not in ("the", "late", "early")
+        ),
+        "",
+    )
+    kind = _KINDS.get(lead, "within")
+    for i in range(first - 1, max(-1, first - NEAR), -1):
+        if i in sentence.events:
+            return kind, [sentence.events[i]]
+        if words[i].text in (";", "but", "then") or words[i].text in _SUBORDINATE - {lead}:
+            break
+        opens_a_clause = words[i].text in (",", "and") and i >= first - 2 and words[i].text != lead
+        if opens_a_clause and any(j in sentence.events for j in range(past, past + NEAR)):
+            break
+    following = list(_main_events(sentence, past))
+    is_opening = not any(i < first for i in sentence.events)
+    return kind, following if is_opening else following[:1]
+
+
+def _main_events(sentence: Sentence, start: int) -> Iterator[Event]:
+    """From the word `start` on, but not those in reported speech, subordinate clauses or the past perfect."""
+    words, is_main = sentence.words, True
+    for i in range(start, len(words)):
+        text = words[i].text
+        if text in _SUBORDINATE or text in (",", ";"):
+            is_main = text not in _SUBORDINATE
+        if i in sentence.events:
+            if (
+                is_main
+                and not is_earlier(words, i)
+                and words[i - 1].text not in ("previous", "earlier", "prior")
+            ):
+                yield sentence.events[i]
+            is_main = is_main and not (words[i].is_verb and text.startswith(_REPORTING))
+
+
+def _without_rollovers(anchors: dict[Event, Anchor]) -> dict[Event, Anchor]:
+    """Times with no day, or days with no year, cannot be ordered if they may lie on both sides of its end."""
+    periods = [anchor.period for anchor in anchors.values() if anchor.period]
+    times = [period.start for period in periods if period.lacks == "day"]
+    days = [period.start for period in periods if period.lacks == "year"]
+    unsure = {
+        "day": any(a.hour >= 20 and b.hour < 5 for a, b in pairwise(times)),
+        "year": bool(days) and max(days) - min(days) > timedelta(days=240),
+    }
+    return {
+        event: replace(anchor, period=None) if anchor.period and unsure.get(anchor.period.lacks) else anchor
+        for event, anchor in anchors.items()
+    }

@@ -1,0 +1,94 @@
+"""Relations that the user sets. They outrank the dates and the model."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from llm_etre.algebra import VAGUE, Scheme, load_scheme
+from llm_etre.algebra.order import Edge, PointOrder, edges_of, signs_of
+from llm_etre.documents import Document, Event, Span
+from llm_etre.errors import InputError, unknown
+from llm_etre.tables import read_table
+
+
+@dataclass(frozen=True)
+class Pin:
+    """Events go by their ids or by their words."""
+
+    first: str
+    label: str
+    second: str
+    document: str = ""  # its id; empty where there is only one
+
+    @classmethod
+    def parse(cls, text: str) -> "Pin":
+        first, *label, second = text.split() if len(text.split()) > 2 else ("", "")
+        if not label:
+            raise InputError(f"cannot read the pin {text!r}; write it as 'e3 before e7'")
+        return cls(first, " ".join(label), second)
+
+    def __str__(self) -> str:
+        return f"{self.first} {self.label} {self.second}"
+
+
+@dataclass(frozen=True)
+class Pinned:
+    first: Event
+    second: Event
+    label: str
+    edges: Sequence[Edge]
+    pin: Pin
+
+
+def read_pins(path: Path) -> list[Pin]:
+    """From a table with event1_id, event2_id and label, and doc_id. Rows without a label pin nothing."""
+    pins = []
+    for line, row in read_table(path, "label"):
+        first, second, label = (row.get(key, "").strip() for key in ("event1_id", "event2_id", "label"))
+        if label and not (first and second):
+            raise InputError(f"{path}, line {line}: a pin needs the columns event1_id and event2_id")
+        if label:
+            pins.append(Pin(first, label, second, row.get("doc_id", row.get("id", "")).strip()))
+    return pins
+
+
+def find_event(document: Document, name: str) -> Event:
+    found = [event for event in document.events if event.id.lower() == name.lower()]
+    found = found or [event for event in document.events if event.text.lower() == name.lower()]
+    if len(found) > 1:
+        raise InputError(f"{name!r} names several events; use one of {', '.join(e.id for e in found[:10])}")
+    if not found:
+        raise InputError(
+            unknown("event", name, [word for e in document.events[:50] for word in (e.id, e.text)])
+        )
+    return found[0]
+
+
+def place_pins(
+    pins: Iterable[Pin], document: Document, numbers: Mapping[Span, int], scheme: Scheme
+) -> list[Pinned]:
+    """A label that the scheme lacks is read as TB-Dense's or Allen's. Pins that contradict are named."""
+    placed: list[Pinned] = []
+    order = PointOrder(len(numbers))
+    for pin in pins:
+        first, second = (find_event(document, name) for name in (pin.first, pin.second))
+        own = next(
+            (s for s in (scheme, *map(load_scheme, ("tbdense", "allen"))) if s.find(pin.label)), scheme
+        )
+        label = own.label(pin.label)
+        signs = {} if label == VAGUE else signs_of(own.rules, label)
+        placed.append(
+            Pinned(first, second, label, edges_of(numbers[first.span], numbers[second.span], signs), pin)
+        )
+        if not order.add(placed[-1].edges):
+            names = "; ".join(str(each.pin) for each in _fewest_contradicting(placed, len(numbers)))
+            raise InputError(f"these pins contradict each other: {names}")
+    return placed
+
+
+def _fewest_contradicting(pins: list[Pinned], events: int) -> list[Pinned]:
+    for pin in pins[:-1]:
+        rest = [other for other in pins if other is not pin]
+        if not PointOrder(events).add(edge for other in rest for edge in other.edges):
+            pins = rest
+    return pins

@@ -1,0 +1,151 @@
+"""A document's timeline."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from llm_etre.algebra import POINTS, PointRelation, Scheme
+from llm_etre.algebra.order import PointOrder
+from llm_etre.documents import Document, Event, Pair
+from llm_etre.prompting.naming import phrase
+from llm_etre.tables import unclashing
+from llm_etre.timeline.anchoring import Anchor
+from llm_etre.timeline.factuality import Factuality
+from llm_etre.timeline.pins import find_event
+from llm_etre.timeline.trust import Trust
+
+if TYPE_CHECKING:
+    import pandas
+
+Row = dict[str, object]
+EVENT_COLUMNS = (
+    *("doc_id", "event_id", "event", "offset", "rank", "date", "factuality"),
+    *("date_text", "lasts_to_rank", "earliest_rank", "latest_rank", "phrase"),
+)
+RELATION_COLUMNS = (
+    *("doc_id", "event1_id", "event2_id", "event1", "event2", "label", "confidence", "source"),
+    *(*POINTS, "scheme", "evidence"),
+)
+
+
+@dataclass(frozen=True, slots=True)
+class PlacedEvent:
+    event: Event
+    factuality: Factuality
+    anchor: Anchor | None
+    rank: int  # from 1; an earlier start has a lower one
+    lasts_to: int
+    earliest: int  # the ranks between which the text leaves its start open
+    latest: int
+
+    @property
+    def date(self) -> str:
+        return self.anchor.date if self.anchor else ""
+
+
+@dataclass(frozen=True, slots=True)
+class Relation:
+    first: Event
+    second: Event
+    label: str | None
+    points: Mapping[str, PointRelation]  # those that it settles
+    confidence: float | None
+    source: str  # model, repaired, pin or inferred
+    reason: str
+    is_direct: bool = False  # it does not follow from the others
+
+
+@dataclass(frozen=True)
+class Timeline:
+    document: Document
+    events: Sequence[PlacedEvent] = field(repr=False)  # by rank
+    judged: Sequence[Relation] = field(repr=False)  # every pair that was asked or pinned
+    scheme: Scheme
+    trust: Trust = field(repr=False)
+    date: str | None
+    extra: Mapping[str, object] = field(repr=False)
+    order: PointOrder = field(repr=False)
+
+    @property
+    def relations(self) -> list[Relation]:
+        """The direct ones."""
+        return [relation for relation in self.judged if relation.is_direct]
+
+    def relation(self, first: str | Event, second: str | Event) -> Relation:
+        """Of any two events, by id or word. If they were not asked about, what follows from the rest."""
+        one, other = (e if isinstance(e, Event) else find_event(self.document, e) for e in (first, second))
+        if known := self._by_pair.get((one, other)):
+            return known
+        if (known := self._by_pair.get((other, one))) and known.label in self.scheme.mirrors:
+            flipped = {PointRelation.BEFORE: PointRelation.AFTER, PointRelation.AFTER: PointRelation.BEFORE}
+            points = {point[::-1]: flipped.get(r, r) for point, r in known.points.items()}
+            label = self.scheme.mirrors[known.label]
+            return Relation(
+                one, other, label, points, known.confidence, known.source, known.reason, known.is_direct
+            )
+        relations = self.order.relations(self._numbers[one], self._numbers[other])
+        points = {point: r for point, r in relations.items() if r is not PointRelation.VAGUE}
+        reason = "it follows from other relations and dates" if points else "the text leaves it open"
+        return Relation(one, other, self.scheme.rules.decode(relations), points, None, "inferred", reason)
+
+    def event_rows(self) -> list[Row]:
+        text, names = self.document.text, unclashing(list(self.extra), EVENT_COLUMNS)
+        return [
+            {
+                "doc_id": self.document.id,
+                "event_id": each.event.id,
+                "event": each.event.text,
+                "offset": each.event.start,
+                "rank": each.rank,
+                "date": each.date or None,
+                "factuality": str(each.factuality),
+                "date_text": each.anchor and " ".join(text[slice(*each.anchor.span)].split()),
+                "lasts_to_rank": each.lasts_to,
+                "earliest_rank": each.earliest,
+                "latest_rank": each.latest,
+                "phrase": phrase(self.document, each.event, 4, 5),
+                **{names[name]: value for name, value in self.extra.items()},
+            }
+            for each in self.events
+        ]
+
+    def relation_rows(self, relations: Sequence[Relation] | None = None) -> list[Row]:
+        return [
+            {
+                "doc_id": self.document.id,
+                "event1_id": r.first.id,
+                "event2_id": r.second.id,
+                "event1": r.first.text,
+                "event2": r.second.text,
+                "label": r.label,
+                "confidence": None if r.confidence is None else round(r.confidence, 4),
+                "source": r.source,
+                **{point: r.points.get(point) and str(r.points[point]) for point in POINTS},
+                "scheme": self.scheme.name,
+                "evidence": self.evidence(r),
+            }
+            for r in (self.relations if relations is None else relations)
+        ]
+
+    def evidence(self, relation: Relation) -> str:
+        """The events' sentences, which are what the model saw, with the two marked."""
+        return Pair(self.document, relation.first, relation.second).marked(context=0)
+
+    def events_frame(self) -> "pandas.DataFrame":
+        import pandas
+
+        return pandas.DataFrame(self.event_rows(), columns=None if self.events else list(EVENT_COLUMNS))
+
+    def relations_frame(self) -> "pandas.DataFrame":
+        import pandas
+
+        return pandas.DataFrame(self.relation_rows(), columns=list(RELATION_COLUMNS))
+
+    @cached_property
+    def _by_pair(self) -> dict[tuple[Event, Event], Relation]:
+        return {(relation.first, relation.second): relation for relation in self.judged}
+
+    @cached_property
+    def _numbers(self) -> dict[Event, int]:
+        return {event: number for number, event in enumerate(self.document.events)}

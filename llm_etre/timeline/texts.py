@@ -1,0 +1,71 @@
+"""The documents of an INPUT: a file, a folder's files, or a table's rows."""
+
+from collections.abc import Iterator
+from datetime import date
+
+from llm_etre.corpora.collection import Problems
+from llm_etre.corpora.sources import Input, Record, Source
+from llm_etre.errors import InputError
+from llm_etre.tables import column_name
+from llm_etre.timeline.dates import DateOrder, document_day
+from llm_etre.timeline.reading import Text
+
+
+class Texts:
+    """Checks them all at once, and holds none. A bad one is listed in `problems` and left out."""
+
+    def __init__(
+        self,
+        source: Input,
+        day: str | date | None = None,
+        order: DateOrder | None = None,
+        limit: int | None = None,
+    ) -> None:
+        if day and not document_day(day, order):
+            raise InputError(f"the date {str(day)!r} is ambiguous or no day; write it as YYYY-MM-DD")
+        self.source, self._day, self._order, self._limit = Source(source), day, order, limit
+        self.problems, self.count = Problems(), 0
+        columns: dict[str, object] = {}
+        for text in self._checked():
+            if isinstance(text, InputError):
+                self.problems.add(text)
+            else:
+                self.count += 1
+                columns.update(text.extra)
+        self.columns = list(columns)
+        if not self.count:
+            raise InputError(str(self.problems) or f"{self.source.name} holds no text")
+
+    @property
+    def is_collection(self) -> bool:
+        return self.count + self.problems.count > 1 or self.source.is_folder
+
+    def stamp(self) -> str:
+        """Changes when the input does."""
+        return f"{self.source.stamp()} {self._day} {self._limit}"
+
+    def __iter__(self) -> Iterator[Text]:
+        return (text for text in self._checked() if isinstance(text, Text))
+
+    def _checked(self) -> Iterator[Text | InputError]:
+        for number, record in enumerate(self.source):
+            if number == self._limit:
+                return
+            if isinstance(record, InputError):
+                yield record
+                continue
+            try:
+                (text := self._text(record)).checked(self._order)
+            except InputError as error:
+                yield InputError(f"{record.place}: {error}" if record.place else str(error))
+            else:
+                yield text
+
+    def _text(self, record: Record) -> Text:
+        """A document's own date outranks the one that was given for all."""
+        timeml = record.timeml
+        own = timeml.created if timeml and timeml.created and timeml.created[:4].isdigit() else None
+        day = record.row.get("date", "").strip() or (own and own[:10]) or self._day
+        extra = {name: value for name, value in record.extra.items() if column_name(name) != "date"}
+        events = timeml.document.events if timeml else ()
+        return Text(record.id, record.row.get("text", ""), day, events, extra, record.place)

@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test bench
+.PHONY: demo test bench gpu
 
 demo: .venv/installed
 	$(BIN)/llm-etre demo
@@ -16,10 +16,11 @@ test: .venv/installed
 # Needs the corpora, and a machine with nothing else to do.
 bench: .venv/installed
 	$(BIN)/pip install -q -c constraints.txt -e '.[local,bench]'
-	$(BIN)/python benchmarks/local.py
-	$(BIN)/python benchmarks/api.py
-	$(BIN)/python benchmarks/commands.py
-	$(BIN)/python benchmarks/report.py
+	for name in features local api commands report loading streaming; do $(BIN)/python benchmarks/$$name.py || exit; done
+
+# Needs no network and no corpora.
+gpu: .venv/installed
+	$(BIN)/python benchmarks/gpu.py
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

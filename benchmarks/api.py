@@ -73,7 +73,7 @@ def ours(url, concurrency, count):
     from llm_etre import Pair, PromptPredictor
 
     pairs = [Pair.from_marked(text(number)) for number in range(count // 4)]
-    PromptPredictor("openai:m", base_url=url, concurrency=concurrency).predict(pairs)
+    PromptPredictor("openai:m", "unified", base_url=url, concurrency=concurrency).predict(pairs)
 
 
 def harness(url, concurrency, count):
@@ -135,7 +135,7 @@ def main():
                 table.flush()
                 options = ["-m", "openai:m", "--base-url", url, "--concurrency", "256", "-o", "out.csv"]
                 count, rate, peak = measure(
-                    [sys.executable, "-m", "llm_etre", "predict", table.name, *options], url
+                    [sys.executable, "-m", "llm_etre", "predict", table.name, "-s", "unified", *options], url
                 )
             print(f"{count} requests: {rate:.0f} a second, peak {peak:.0f} MB")
             return

@@ -13,12 +13,21 @@ import resource
 import subprocess
 import sys
 import tempfile
-import time
+
+from common import timed
 
 from llm_etre import PromptPredictor, load_corpus
 
-CASES = ["score:smollm2-135m", "score:flan-t5-base", "generate:smollm2-135m", "generate:flan-t5-base"]
-STRATEGIES = {"score": "unified", "generate": "cot-self-consistency"}
+WORK = {
+    "score": {"strategy": "unified"},
+    "both-orders": {"strategy": "both-orders"},
+    "table-1": {"strategy": "table-1"},
+    "cues": {"strategy": "cues"},
+    "few-shot": {"strategy": "both-orders", "examples": "tbdense:train", "shots": 8},
+    "generate": {"strategy": "cot-self-consistency"},
+}
+CASES = [f"{task}:{model}" for task in WORK for model in ("smollm2-135m", "flan-t5-base")]
+CASES.remove("few-shot:flan-t5-base")  # its encoder reads both ways, so no prefix can be shared
 BATCH_SIZES = {"score": (4, 8, 16), "generate": (10, 30)}
 
 
@@ -28,27 +37,25 @@ def spread_pairs(count):
     return [pair for part in range(4) for pair in pairs[part * len(pairs) // 4 :][: count // 4]]
 
 
-def timed(work):
-    started = time.perf_counter()
-    return work(), time.perf_counter() - started
-
-
 def ours(task, predictor, pairs):
     predictor.predict([pairs[0].swapped()])
     predictions, seconds = timed(lambda: predictor.predict(pairs))
     exchanges = [exchange for prediction in predictions for exchange in prediction.exchanges]
+    if task != "generate":  # pairs share some prompts, and neither side computes one twice
+        exchanges = list({exchange.messages: exchange for exchange in exchanges}.values())
     model = predictor.backend.model
     return {
         "seconds": seconds,
         "prompts": [model.prompter.render(exchange.messages) for exchange in exchanges],
-        "first_choice": [e.probabilities["event_1"] for e in exchanges if e.probabilities],
+        "choices": [list(e.probabilities or ()) for e in exchanges],
+        "first_choice": [next(iter(e.probabilities.values())) for e in exchanges if e.probabilities],
         "tokens": sum(len(model.prompter.tokenizer.tokenize(e.reply or "")) for e in exchanges),
         "model_mb": sum(p.stat().st_size for p in predictor.backend.source.folder.glob("*.safetensors"))
         / 1e6,
     }
 
 
-def harness(task, predictor, prompts):
+def harness(task, predictor, prompts, choices):
     import torch
     from lm_eval.api.instance import Instance
     from lm_eval.models.huggingface import HFLM
@@ -66,11 +73,15 @@ def harness(task, predictor, prompts):
 
     def score(prompts):
         # Passing tokens keeps the harness from moving the chat template's last newline into the choice.
-        choices = [model.tok_encode(c, add_special_tokens=False) for c in ("event_1", "event_2")]
         encoded = model.tokenizer(prompts, add_special_tokens=model.backend == "seq2seq").input_ids
-        requests = [(None, prompt, choice) for prompt in encoded for choice in choices]
-        scores = [value for value, _ in model._loglikelihood_tokens(requests, disable_tqdm=True)]
-        return {"first_choice": [1 / (1 + math.exp(b - a)) for a, b in zip(*[iter(scores)] * 2, strict=True)]}
+        requests = [
+            (None, prompt, model.tok_encode(choice, add_special_tokens=False))
+            for prompt, own in zip(encoded, choices, strict=False)
+            for choice in own
+        ]
+        scores = (math.exp(value) for value, _ in model._loglikelihood_tokens(requests, disable_tqdm=True))
+        by_prompt = [[next(scores) for _ in own] for own in choices[: len(prompts)]]
+        return {"first_choice": [own[0] / sum(own) for own in by_prompt]}
 
     def generate(prompts, limit=256):
         settings = {"do_sample": True, "temperature": 0.7, "top_k": 0, "max_gen_toks": limit, "until": []}
@@ -78,8 +89,9 @@ def harness(task, predictor, prompts):
         replies = model.generate_until(requests, disable_tqdm=True)
         return {"tokens": sum(len(model.tokenizer.tokenize(reply)) for reply in replies)}
 
+    task = task if task == "generate" else "score"
     work = score if task == "score" else generate
-    score(prompts[:2])
+    score(prompts[:2]) if task == "score" else generate(prompts[:2], 2)
     trials = {}
     for size in BATCH_SIZES[task]:
         model.batch_size_per_gpu = size
@@ -92,9 +104,9 @@ def harness(task, predictor, prompts):
 def contestant(job):
     task, model = job["case"].split(":")
     with tempfile.TemporaryDirectory() as store:
-        predictor = PromptPredictor(f"hf:{model}", STRATEGIES[task], dtype=job["dtype"], store=store)
+        predictor = PromptPredictor(f"hf:{model}", dtype=job["dtype"], store=store, **WORK[task])
         if "prompts" in job:
-            result = harness(task, predictor, job["prompts"])
+            result = harness(task, predictor, job["prompts"], job["choices"])
         else:
             result = ours(task, predictor, spread_pairs(job["pairs"]))
     return {**result, "peak_mb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6}
@@ -121,9 +133,9 @@ def main():
         print(json.dumps(contestant(json.load(sys.stdin))))
         return
     for case in args.cases:
-        pairs = args.score_pairs if case.startswith("score") else args.generate_pairs
+        pairs = args.generate_pairs if case.startswith("generate") else args.score_pairs
         we = in_process(case=case, dtype=args.dtype, pairs=pairs)
-        they = in_process(case=case, dtype=args.dtype, prompts=we["prompts"])
+        they = in_process(case=case, dtype=args.dtype, prompts=we["prompts"], choices=we["choices"])
         if we["first_choice"]:
             gaps = [abs(a - b) for a, b in zip(we["first_choice"], they["first_choice"], strict=True)]
             same = f"probabilities differ by {sum(gaps) / len(gaps):.5f} on average"

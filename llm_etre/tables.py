@@ -163,7 +163,8 @@ class TableReader:
                     )
             with CalamineWorkbook.from_path(self._path) as book:
                 sheets = {
-                    n: book.get_sheet_by_name(n, load_merged_cells=False).to_python(skip_empty_area=False) for n in book.sheet_names
+                    n: book.get_sheet_by_name(n, load_merged_cells=False).to_python(skip_empty_area=False)
+                    for n in book.sheet_names
                 }
         except (OSError, zipfile.BadZipFile, CalamineError) as error:
             raise InputError(f"cannot read {self._name} as a workbook: {first_line(error)}") from None

@@ -40,7 +40,11 @@ def test_a_large_run_needs_consent(cli, ask, server):
     pairs, questions = load_corpus(SENTENCE).pairs, []
     with pytest.raises(InputError):
         PromptPredictor(
-            "openai:m", "unified", base_url=server.url, price={"input": 1, "output": 9000}, confirm=questions.append
+            "openai:m",
+            "unified",
+            base_url=server.url,
+            price={"input": 1, "output": 9000},
+            confirm=questions.append,
         ).predict(pairs)
     assert ("$2.30" in questions[0], server.bodies) == (True, [])
     ask(SENTENCE, "--price", "1,9000", "--yes")

@@ -1,5 +1,9 @@
 import json
+import os
 import random
+import socket
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -7,7 +11,19 @@ import torch
 from conftest import DEMO_PAIRS, SENTENCE, read_rows, write
 from processes import heavy_imports
 
-from llm_etre import Document, EncoderPredictor, Event, InputError, Pair, evaluate, load_corpus, train_encoder
+from llm_etre import (
+    Document,
+    EncoderPredictor,
+    Event,
+    InputError,
+    Pair,
+    PromptPredictor,
+    RunStopped,
+    evaluate,
+    load_corpus,
+    train_encoder,
+)
+from llm_etre.backends.local import scoring
 from llm_etre.backends.local.kernels import QuickDropout
 from llm_etre.backends.local.source import resolve
 from llm_etre.encoder.network import Network
@@ -160,6 +176,59 @@ def test_keeping_the_frozen_layers_states_changes_no_loss(quick, tiny, monkeypat
     monkeypatch.setattr("llm_etre.encoder.network.KEPT_STATES", 0)
     plain = quick("plain", base=str(tiny(architecture)), frozen=0.5).checkpoint.history
     assert [e["loss"] for e in kept] == pytest.approx([e["loss"] for e in plain], abs=2e-4)
+
+
+def test_two_processes_give_the_loss_of_one(cli):
+    import tiny_models
+
+    # Dropout is drawn by each process for itself. With 13 a batch, the shares are uneven.
+    base = tiny_models.save("bert", Path("base"), hidden_dropout_prob=0, attention_probs_dropout_prob=0)
+    command = ["train", DEMO_PAIRS, "--base", base, "--epochs", 3, "--batch-size", 13, "--dtype", "float32"]
+    cli(*command, "-o", "one")
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    launch = ["-m", "accelerate.commands.launch", "--multi_gpu", "--num_processes", 2]
+    launch += ["--main_process_ip", "127.0.0.1", "--main_process_port", port, "-m", "llm_etre"]
+    run = subprocess.run(
+        [sys.executable, *map(str, [*launch, *command, "-o", "two"])],
+        env=os.environ
+        | {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo", "CUDA_VISIBLE_DEVICES": ""},
+        capture_output=True,
+        text=True,
+    )
+    assert (run.returncode, run.stderr.count("epoch 3:")) == (0, 1), run.stderr
+    one, two = (EncoderPredictor(name, dtype="float32") for name in ("one", "two"))
+    losses = [[epoch["loss"] for epoch in each.checkpoint.history] for each in (one, two)]
+    assert losses[0] == pytest.approx(losses[1], abs=2e-4)
+    for a, b in zip(one.predict(CORPUS.pairs), two.predict(CORPUS.pairs), strict=True):
+        assert a.probabilities == pytest.approx(b.probabilities, abs=1e-4)
+
+
+@pytest.mark.parametrize("model", ["encoder", "t5", "llama"])
+def test_a_batch_that_runs_out_of_memory_is_halved(trained, tiny, monkeypatch, model):
+    if model == "encoder":
+        predictor, target, name = EncoderPredictor(trained().folder, dtype="float32"), Network, "forward"
+    else:
+        predictor, target, name = (
+            PromptPredictor(f"hf:{tiny(model)}", store=False, dtype="float32"),
+            scoring,
+            "score",
+        )
+    whole, work, room, sizes = predictor.predict(CORPUS.pairs), getattr(target, name), 3, []
+
+    def limited(owner, batch):
+        sizes.append(len(batch))
+        if len(batch) > room:
+            raise torch.OutOfMemoryError
+        return work(owner, batch)
+
+    monkeypatch.setattr(target, name, limited)
+    for a, b in zip(whole, predictor.predict(CORPUS.pairs), strict=True):
+        assert a.probabilities == pytest.approx(b.probabilities, abs=1e-3)
+    assert 0 < sum(size > room for size in sizes) < 8
+    room = 0
+    with pytest.raises(RunStopped, match="one input alone"):
+        predictor.predict(CORPUS.pairs)
 
 
 def test_cpu_kernels_train_like_the_stock_ones(tiny):

@@ -106,5 +106,15 @@ def test_self_consistency_with_more_samples_than_slots(cli, llama):
 
 
 def test_an_overlong_prompt(cli, llama):
-    result = cli("predict", "and on " * 900 + SENTENCE, "-s", "unified", "-m", "openai:tiny", "--base-url", llama, code=1)
+    result = cli(
+        "predict",
+        "and on " * 900 + SENTENCE,
+        "-s",
+        "unified",
+        "-m",
+        "openai:tiny",
+        "--base-url",
+        llama,
+        code=1,
+    )
     assert result.column("status") == ["too_long"]

@@ -203,7 +203,9 @@ def test_nothing_is_calibrated_on_a_test_set(cli, corpora, server):
 @pytest.mark.parametrize("scheme", ["tbdense", "matres"])
 @pytest.mark.parametrize("model", ["hf:flan-t5-base", "hf:google/flan-t5-large"])
 def test_the_presets_carry_calibrations_for_the_default_strategy(model, scheme):
-    assert PromptPredictor(model, scheme=scheme, method="score").calibration.fitted_on.startswith(f"{scheme}:dev")
+    assert PromptPredictor(model, scheme=scheme, method="score").calibration.fitted_on.startswith(
+        f"{scheme}:dev"
+    )
     assert PromptPredictor(model, scheme=scheme, method="score", context=2).calibration is None
 
 

@@ -18,7 +18,9 @@ def calibrate(
     output: Annotated[Path, Option("--output", "-o", metavar="FILE.json", help="Its other entries stay.")],
     choice: ModelChoice,
     scheme: options.Scheme = None,
-    sample: Annotated[int | None, Option(min=1, metavar="N", help="Use N pairs of each, drawn at random.")] = None,
+    sample: Annotated[
+        int | None, Option(min=1, metavar="N", help="Use N pairs of each, drawn at random.")
+    ] = None,
 ) -> None:
     """Fit a point strategy's bias, scale and Vague threshold on labelled dev pairs."""
     from llm_etre.corpora import load_corpus

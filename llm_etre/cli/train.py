@@ -32,7 +32,7 @@ def train(
     overwrite: Annotated[bool, Option("--overwrite", help="Replace another checkpoint in DIR.")] = False,
 ) -> None:
     """Fine-tune an encoder. Run it again to resume."""
-    from llm_etre.experiments.training import train_encoder
+    from llm_etre.experiments.training import is_first_process, train_encoder
     from llm_etre.progress import say
     from llm_etre.settings import given
 
@@ -54,5 +54,6 @@ def train(
         {"dev": name, "f1": f1["plain"], "f1_with_threshold": f1["threshold"]}
         for name, f1 in dev_scores.items()
     ]
-    print_table(list(rows[0]), rows)
-    say(f"kept epoch {checkpoint.epoch}; use it with -m encoder:{output}")
+    if is_first_process():
+        print_table(list(rows[0]), rows)
+        say(f"kept epoch {checkpoint.epoch}; use it with -m encoder:{output}")

@@ -1,5 +1,7 @@
 """From two events' states, each (pairs, width), to answers or label probabilities."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 
@@ -7,14 +9,19 @@ from llm_etre.algebra import POINTS, Scheme, mirror_answers, point_distributions
 from llm_etre.encoder.recipe import Recipe
 from llm_etre.errors import InputError
 
-DROPOUT = 0.1
+MakeMlp = Callable[[int, int], nn.Module]  # from so many states side by side to so many outputs
 
 
-def make_head(recipe: Recipe, width: int, scheme: Scheme) -> "Head":
+def make_head(recipe: Recipe, width: int, dropout: float, scheme: Scheme) -> "Head":
     """`scheme` matters to a classifier alone."""
+
+    def mlp(states: int, outputs: int) -> nn.Module:
+        layers = nn.Linear(states * width, width), nn.GELU(), nn.Dropout(dropout), nn.Linear(width, outputs)
+        return nn.Sequential(*layers)
+
     if recipe.encoding == "pair":
-        return TimePointSorter(width, recipe.tau) if recipe.head == "unified" else Classifier(width, scheme)
-    return SymmetricSorter(width) if recipe.head == "unified" else SymmetricClassifier(width, scheme)
+        return TimePointSorter(mlp, recipe.tau) if recipe.head == "unified" else Classifier(mlp, scheme)
+    return SymmetricSorter(mlp) if recipe.head == "unified" else SymmetricClassifier(mlp, scheme)
 
 
 class Head(nn.Module):
@@ -26,9 +33,9 @@ class Head(nn.Module):
 class Classifier(Head):
     """Equation 2."""
 
-    def __init__(self, width: int, scheme: Scheme) -> None:
+    def __init__(self, mlp: MakeMlp, scheme: Scheme) -> None:
         super().__init__()
-        self.mlp = _mlp(2 * width, width, len(scheme.labels))
+        self.mlp = mlp(2, len(scheme.labels))
 
     def forward(self, a: Tensor, b: Tensor) -> Tensor:
         logits: Tensor = self.mlp(torch.cat([a, b], -1))
@@ -38,9 +45,9 @@ class Classifier(Head):
 class TimePointSorter(Head):
     """Equations 3 and 4, trained through soft logic (equation 6)."""
 
-    def __init__(self, width: int, tau: float) -> None:
+    def __init__(self, mlp: MakeMlp, tau: float) -> None:
         super().__init__()
-        self.mlps, self.tau = nn.ModuleList(_mlp(2 * width, width, 2) for _ in POINTS), tau
+        self.mlps, self.tau = nn.ModuleList(mlp(2, 2) for _ in POINTS), tau
 
     def forward(self, a: Tensor, b: Tensor) -> Tensor:
         both = torch.cat([a, b], -1)
@@ -54,9 +61,9 @@ class TimePointSorter(Head):
 class SymmetricSorter(Head):
     """One MLP answers Q1. Q2 is its answer with the events swapped, so swapping them mirrors the result."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, mlp: MakeMlp) -> None:
         super().__init__()
-        self.mlp = _mlp(3 * width, width, len(POINTS))
+        self.mlp = mlp(3, len(POINTS))
 
     def forward(self, a: Tensor, b: Tensor) -> Tensor:
         q1, swapped_q1 = _both_ways(self.mlp, a, b)
@@ -71,11 +78,11 @@ class SymmetricSorter(Head):
 class SymmetricClassifier(Head):
     """A label's logit plus its mirror's logit with the events swapped."""
 
-    def __init__(self, width: int, scheme: Scheme) -> None:
+    def __init__(self, mlp: MakeMlp, scheme: Scheme) -> None:
         super().__init__()
         if len(scheme.mirrors) < len(scheme.labels):
             raise InputError(f"some labels of {scheme.name} have no mirror; use the unified head")
-        self.mlp = _mlp(3 * width, width, len(scheme.labels))
+        self.mlp = mlp(3, len(scheme.labels))
         self._mirrors = [scheme.labels.index(scheme.mirrors[label]) for label in scheme.labels]
 
     def forward(self, a: Tensor, b: Tensor) -> Tensor:
@@ -88,9 +95,3 @@ def _both_ways(mlp: nn.Module, a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
     a, b = a.tanh(), b.tanh()
     # Two calls of one shape round alike; two halves of one call need not.
     return mlp(torch.cat([a, b, a * b], -1)), mlp(torch.cat([b, a, a * b], -1))
-
-
-def _mlp(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
-    return nn.Sequential(
-        nn.Linear(inputs, hidden), nn.GELU(), nn.Dropout(DROPOUT), nn.Linear(hidden, outputs)
-    )

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from llm_etre.backends.local.kernels import use_matmul_attention, use_quick_dropout
+from llm_etre.backends.local.memory import Halving
 from llm_etre.backends.local.model import context_limit, loading
 from llm_etre.backends.local.source import Source
 from llm_etre.encoder.checkpoint import Checkpoint
@@ -17,9 +18,11 @@ from llm_etre.encoder.frozen import FrozenLayers
 from llm_etre.encoder.heads import make_head
 from llm_etre.encoder.inputs import MARKERS, Example, Inputs
 
+DROPOUT = 0.1  # in the head, where the encoder names none of its own
 # What one more pass costs, in tokens of padding.
 PASS_COST = {"cpu": 160, "gpu": 4096}
 PASS_TOKENS = {"cpu": 2048, "gpu": 32768}
+BYTES_A_STATE = 128  # of a pass's memory, for each number of a token's state, with room to spare
 KEPT_STATES = 2**29  # numbers from the frozen layers: a gigabyte in bf16
 
 
@@ -27,7 +30,8 @@ class Network(nn.Module):
     def __init__(self, encoder: Any, tokenizer: Any, checkpoint: Checkpoint) -> None:
         super().__init__()
         recipe, width = checkpoint.recipe, encoder.config.hidden_size
-        self.encoder, self.head = encoder, make_head(recipe, width, checkpoint.schemes[0].build())
+        dropout = getattr(encoder.config, "hidden_dropout_prob", DROPOUT)
+        self.encoder, self.head = encoder, make_head(recipe, width, dropout, checkpoint.schemes[0].build())
         self.tagger = nn.Linear(width, 1) if checkpoint.finds_events else None
         self._frozen = FrozenLayers()
         # RoBERTa's positions start past its padding id.
@@ -107,18 +111,21 @@ class Network(nn.Module):
     @torch.no_grad()
     def answer(self, examples: Sequence[Example]) -> Iterator[tuple[list[int], np.ndarray]]:
         """Yield pairs' indices with their outputs."""
-        self.eval()
-        for batch in self._batches(examples):
-            indices = [index for example in batch for index in example.pairs]
-            yield indices, self(batch)[0].cpu().double().numpy()
+        for batch, (answers, _) in self._run(examples):
+            yield [index for example in batch for index in example.pairs], answers.cpu().double().numpy()
 
     @torch.no_grad()
     def tag(self, examples: Sequence[Example]) -> Iterator[tuple[Example, list[int]]]:
         """Yield each example with the tokens that start an event."""
-        self.eval()
-        for batch in self._batches(examples):
-            for example, logits in zip(batch, self(batch)[1], strict=True):
+        for batch, (_, tags) in self._run(examples):
+            for example, logits in zip(batch, tags, strict=True):
                 yield example, (logits > 0).nonzero()[:, 0].tolist()
+
+    def _run(self, examples: Sequence[Example]) -> Iterator[tuple[Sequence[Example], Any]]:
+        self.eval()
+        halving = Halving()
+        for batch in self._batches(examples):
+            yield from halving.run(self, batch)
 
     def _states(self, examples: Sequence[Example]) -> list[Tensor]:
         """(tokens, width) for each example."""
@@ -139,9 +146,16 @@ class Network(nn.Module):
     def _batches(self, examples: Sequence[Example]) -> Iterator[list[Example]]:
         """Batches follow content, never the input's order."""
         ordered = sorted(examples, key=lambda example: (-len(example.tokens), example.tokens))
-        start = 0
+        start, tokens = 0, PASS_TOKENS[self._hardware]
+        if (
+            self.encoder.device.type == "cuda"
+        ):  # a power of two, so that small changes leave the batches alone
+            room = torch.cuda.mem_get_info(self.encoder.device)[0] // (
+                BYTES_A_STATE * self.encoder.config.hidden_size
+            )
+            tokens = min(tokens, 2 ** max(0, room.bit_length() - 1))
         while start < len(ordered):
-            batch = ordered[start : start + max(1, PASS_TOKENS[self._hardware] // len(ordered[start].tokens))]
+            batch = ordered[start : start + max(1, tokens // len(ordered[start].tokens))]
             yield batch
             start += len(batch)
 

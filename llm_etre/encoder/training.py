@@ -1,5 +1,9 @@
-"""The training loop: it keeps the best epoch on dev, and goes on after a kill."""
+"""The training loop: it keeps the best epoch on dev, and goes on after a kill.
 
+Under `accelerate launch`, the processes share each batch. The first alone scores dev and writes files.
+"""
+
+import os
 import time
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
@@ -10,6 +14,7 @@ from typing import Any
 import numpy as np
 import torch
 from accelerate import Accelerator
+from accelerate.utils import broadcast_object_list
 from torch import Tensor
 from torch.nn import functional
 
@@ -50,9 +55,12 @@ class Trainer:
         self, checkpoint: Checkpoint, data: TrainingData, source: Source, device: str, dtype: str
     ) -> None:
         self._checkpoint, self._recipe, self._data = checkpoint, checkpoint.recipe, data
-        self._accelerator = Accelerator(device_placement=False)
-        if self._accelerator.num_processes > 1:
-            raise InputError("training runs in one process; start it without `accelerate launch`")
+        # On a CPU, accelerate joins the processes only if it is told that they are on one.
+        is_launched = "LOCAL_RANK" in os.environ
+        self._accelerator = Accelerator(device_placement=False, cpu=is_launched and device == "cpu")
+        self._rank, self._processes = self._accelerator.process_index, self._accelerator.num_processes
+        if self._processes > 1 and device == "cuda":
+            device = str(self._accelerator.device)
         torch.manual_seed(derive_seed(self._recipe.seed))
         self._network = network = Network.pretrained(source, checkpoint).to(device)
         network.use_cpu_kernels(dtype)
@@ -71,7 +79,8 @@ class Trainer:
         self._optimizer = torch.optim.AdamW(groups, weight_decay=WEIGHT_DECAY, fused=True)
         self._state, self._best = _State(), dict[str, Tensor]()
 
-    def run(self, folder: Path) -> Checkpoint:
+    def run(self, folder: Path) -> None:
+        self._accelerator.wait_for_everyone()
         if (folder / PROGRESS).exists():
             self._resume(folder / PROGRESS)
         state, steps, recipe = self._state, self._schedule.steps, self._recipe
@@ -81,45 +90,74 @@ class Trainer:
         for epoch in range(len(state.history), self._schedule.epochs):
             batches = self._schedule.batches(epoch)[state.step - epoch * steps :]
             self._network.train()
-            with progress(f"epoch {epoch + 1} of {self._schedule.epochs}", len(batches)) as advance:
+            title = None if self._rank else f"epoch {epoch + 1} of {self._schedule.epochs}"
+            with progress(title, len(batches)) as advance:
                 for batch in batches:
                     self._step(batch)
                     advance(1)
                     state.seconds = time.perf_counter() - started
-                    if time.perf_counter() - saved > SAVE_SECONDS:
+                    if not self._rank and time.perf_counter() - saved > SAVE_SECONDS:
                         self._save_progress(folder / PROGRESS)
                         saved = time.perf_counter()
-            self._end_epoch()
+            if not self._rank:
+                self._end_epoch()
+            state.history, state.loss = broadcast_object_list([state.history])[0], 0.0
             scores = [record["score"] for record in state.history]
             if epoch - scores.index(max(scores)) >= recipe.patience:
                 break
-        return self._finish(folder)
+        if not self._rank:
+            self._finish(folder)
+        self._accelerator.wait_for_everyone()
 
     def _step(self, batch: Sequence[Lesson]) -> None:
         step, total = self._state.step, self._schedule.steps * self._schedule.epochs
-        torch.manual_seed(derive_seed(self._recipe.seed, "dropout", step))  # so no generator needs saving
+        # So that no generator needs saving.
+        torch.manual_seed(derive_seed(self._recipe.seed, "dropout", step) + self._rank)
         warmup = max(1.0, self._recipe.warmup * total)
         for group in self._optimizer.param_groups:
             group["lr"] = group["peak"] * min(
                 (step + 1) / warmup, (total - step) / max(1.0, total - warmup), 1
             )
 
-        answers, tags = self._network([lesson.example for lesson in batch])
-        outputs = answers.split([len(lesson.labels) for lesson in batch])
-        gold = [
-            self._network.head.likelihoods(output, lesson.scheme)[range(len(output)), lesson.labels]
-            for lesson, output in zip(batch, outputs, strict=True)
-        ]
-        loss = -(torch.cat(gold) + 1e-9).log().sum() / self._schedule.pairs_a_batch
-        loss = loss + TAGGING_WEIGHT * sum(map(_tagging_loss, batch, tags)) / len(batch)
+        own = batch[self._rank :: self._processes]
+        try:
+            loss = (
+                self._loss(own, len(batch)) if own else torch.zeros((), device=self._network.encoder.device)
+            )
+            if own:
+                self._accelerator.backward(loss)
+        except torch.OutOfMemoryError:
+            raise RunStopped("a batch does not fit the GPU's memory; lower --batch-size") from None
+        if self._processes > 1:
+            loss = self._add_up(loss)
         if not loss.isfinite():
             raise RunStopped("the loss is no longer a number; lower the learning rate")
-        self._accelerator.backward(loss)
         self._accelerator.clip_grad_norm_(self._trained.values(), 1.0)
         self._optimizer.step()
         self._optimizer.zero_grad()
         self._state.step += 1
         self._state.loss += loss.item()
+
+    def _loss(self, lessons: Sequence[Lesson], batch_size: int) -> Tensor:
+        """These lessons' part of their batch's loss."""
+        answers, tags = self._network([lesson.example for lesson in lessons])
+        outputs = answers.split([len(lesson.labels) for lesson in lessons])
+        gold = [
+            self._network.head.likelihoods(output, lesson.scheme)[range(len(output)), lesson.labels]
+            for lesson, output in zip(lessons, outputs, strict=True)
+        ]
+        loss = -(torch.cat(gold) + 1e-9).log().sum() / self._schedule.pairs_a_batch
+        return loss + TAGGING_WEIGHT * sum(map(_tagging_loss, lessons, tags)) / batch_size
+
+    def _add_up(self, loss: Tensor) -> Tensor:
+        """The gradients and the loss of all processes, in one message."""
+        weights = list(self._trained.values())
+        parts = [(torch.zeros_like(w) if w.grad is None else w.grad).flatten() for w in weights]
+        total = self._accelerator.reduce(torch.cat([*parts, loss.detach()[None]]), "sum")
+        *gradients, loss = total.split([*map(len, parts), 1])
+        for weight, gradient in zip(weights, gradients, strict=True):
+            weight.grad = gradient.view_as(weight)
+        return loss
 
     def _end_epoch(self) -> None:
         """All dev sets count alike: one of five documents is too noisy to choose by."""
@@ -151,7 +189,6 @@ class Trainer:
             "thresholds": thresholds,
         }
         state.history.append(record)
-        state.loss = 0.0
         if state.best is record:
             self._best = {
                 name: weight.detach().to("cpu", copy=True) for name, weight in self._trained.items()
@@ -203,7 +240,8 @@ class Trainer:
                 weight.detach().copy_(tensor)
             else:
                 self._optimizer.state[weight][kind] = tensor.to(weight.device, copy=True)
-        say(f"resuming at step {self._state.step}")
+        if not self._rank:
+            say(f"resuming at step {self._state.step}")
 
 
 def _tagging_loss(lesson: Lesson, logits: Tensor) -> Tensor:

@@ -1,6 +1,8 @@
 """Train an encoder on named corpora and files."""
 
+import os
 from collections.abc import Sequence
+from contextlib import nullcontext
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -96,7 +98,7 @@ class Training:
             raise InputError(f"{folder} is not empty, and is no checkpoint; choose another folder")
         folder.mkdir(parents=True, exist_ok=True)
         try:
-            with FileLock(folder / ".lock", timeout=0):
+            with FileLock(folder / ".lock", timeout=0) if is_first_process() else nullcontext():
                 self._run(folder, hardware, overwrite)
         except Timeout:
             raise InputError(f"another process is training into {folder}") from None
@@ -109,7 +111,7 @@ class Training:
             )
         if earlier and earlier.is_finished:
             return
-        for corpus in self._data.train:
+        for corpus in self._data.train if is_first_process() else ():
             count = self._left_out.get(corpus.name)
             say(
                 f"{corpus.name}: {len(corpus)} pairs"
@@ -120,10 +122,16 @@ class Training:
 
         dtype = hardware.chosen_dtype()
         trainer = Trainer(self.checkpoint, self._data, self._source, choose_device(hardware.device), dtype)
-        if earlier is None:  # only now, so that a mistake in the command has cost no checkpoint
+        # Only now, so that a mistake in the command has cost no checkpoint.
+        if earlier is None and is_first_process():
             (folder / PROGRESS).unlink(missing_ok=True)
             self.checkpoint.save(folder)
         trainer.run(folder)
+
+
+def is_first_process() -> bool:
+    """Of those that `accelerate launch` started."""
+    return os.environ.get("RANK", "0") == "0" or "LOCAL_RANK" not in os.environ
 
 
 def _listed(sources: Sources) -> list[Input]:

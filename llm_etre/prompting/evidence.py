@@ -35,7 +35,10 @@ class Evidence:
         if self._asks != "order":
             return numbers | {"scale": 1.0}
         for question in self._questions:
-            numbers |= {f"scale.{question.name}": float(question.point is not None), f"vague.{question.name}": 0.0}
+            numbers |= {
+                f"scale.{question.name}": float(question.point is not None),
+                f"vague.{question.name}": 0.0,
+            }
         return numbers
 
     def logits(self, log_odds: np.ndarray, text_order: np.ndarray, numbers: Numbers | None) -> np.ndarray:
@@ -47,7 +50,9 @@ class Evidence:
         logits = np.zeros((len(log_odds), len(POINTS), 2))
         if self._asks == "order":
             weights = self.neutral_numbers() | dict(numbers)
-            scales, doubts = ([weights[f"{kind}.{q.name}"] for q in self._questions] for kind in ("scale", "vague"))
+            scales, doubts = (
+                [weights[f"{kind}.{q.name}"] for q in self._questions] for kind in ("scale", "vague")
+            )
             lead = bias + ((own - other) * scales).sum(-1)
             vague = weights["vague"] + ((own + other) * doubts).sum(-1, keepdims=True)
             logits[:, :2] = (np.stack([lead, -lead], -1) / 2 - vague)[:, None]  # against "unknown"
@@ -67,7 +72,9 @@ class Evidence:
     def distributions(self, logits: np.ndarray, numbers: Numbers | None) -> np.ndarray:
         """(pairs, 4, 4). Points that were not asked about are unknown."""
         if self._asks == "order":
-            every = np.concatenate([logits, np.broadcast_to([NEVER, 0 if numbers else NEVER], logits.shape)], -1)
+            every = np.concatenate(
+                [logits, np.broadcast_to([NEVER, 0 if numbers else NEVER], logits.shape)], -1
+            )
             mass = np.exp(every - every.max(-1, keepdims=True))
             spread = mass / mass.sum(-1, keepdims=True)
         else:

@@ -74,7 +74,7 @@ def anchor_events(
             own: dict[Event, Anchor] = {}
             for expression in found:
                 kind, events = _governed(sentence, expression)
-                is_ahead = any(facts[event] is PLANNED for event in events)
+                is_ahead = any(facts[event] is PLANNED for event in events[:1])
                 base = today if expression.date else day
                 period = (
                     None if is_lost and not expression.date else resolve(expression, base, is_ahead, order)
@@ -84,9 +84,8 @@ def anchor_events(
                 for event in events if kind else ():
                     own[event] = _finer(own.get(event), Anchor(expression.span, period, kind))
             if stamp:
-                own = {
-                    e: stamp for e in _main_events(sentence, 0) if facts[e] not in (PLANNED, HYPOTHETICAL)
-                } | own
+                main = (sentence.events[i] for i in _main_events(sentence, 0))
+                own = {event: stamp for event in main if facts[event] not in (PLANNED, HYPOTHETICAL)} | own
             anchors |= own
     return _without_rollovers(anchors)
 
@@ -108,7 +107,7 @@ def _governed(sentence: Sentence, expression: Expression) -> tuple[str, list[Eve
         ),
         "",
     )
-    kind = _KINDS.get(lead, "within")
+    kind = "" if lead in ("each", "every") else _KINDS.get(lead, "within")
     for i in range(first - 1, max(-1, first - NEAR), -1):
         if i in sentence.events:
             return kind, [sentence.events[i]]
@@ -118,12 +117,15 @@ def _governed(sentence: Sentence, expression: Expression) -> tuple[str, list[Eve
         if opens_a_clause and any(j in sentence.events for j in range(past, past + NEAR)):
             break
     following = list(_main_events(sentence, past))
-    is_opening = not any(i < first for i in sentence.events)
-    return kind, following if is_opening else following[:1]
+    if any(i < first for i in sentence.events):
+        return kind, [sentence.events[i] for i in following[:1]]
+    # Past the first event, nouns and infinitives tend to name other times.
+    finite = (i for i in following[1:] if words[i].tag in ("VBD", "VBN", "VBZ") or words[i - 1].text == "and")
+    return kind, [sentence.events[i] for i in (*following[:1], *finite)]
 
 
-def _main_events(sentence: Sentence, start: int) -> Iterator[Event]:
-    """From the word `start` on, but not those in reported speech, subordinate clauses or the past perfect."""
+def _main_events(sentence: Sentence, start: int) -> Iterator[int]:
+    """Their words from `start` on, outside reported speech, subordinate clauses and the past perfect."""
     words, is_main = sentence.words, True
     for i in range(start, len(words)):
         text = words[i].text
@@ -135,7 +137,7 @@ def _main_events(sentence: Sentence, start: int) -> Iterator[Event]:
                 and not is_earlier(words, i)
                 and words[i - 1].text not in ("previous", "earlier", "prior")
             ):
-                yield sentence.events[i]
+                yield i
             is_main = is_main and not (words[i].is_verb and text.startswith(_REPORTING))
 
 

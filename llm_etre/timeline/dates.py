@@ -31,7 +31,7 @@ _DATE = "|".join(
         rf"\d\d?-{_MONTH}-(?:\d{{4}}|\d\d)\b",
         rf"{_DAY}(?:\s+of)?\s+{_MONTH}(?:\.?,?\s+{_YEAR})?",
         rf"{_MONTH}\.?\s+{_DAY}(?!:\d)(?:,?\s+{_YEAR})?",
-        rf"{_MONTH}\.?,?\s+(?:of\s+)?{_YEAR}",
+        rf"{_MONTH}\.?,?\s+(?:of\s+)?(?:{_YEAR}|(?:last|next|this)\s+year\b)",
         rf"(?:(?:last|next|this)\s+)?{_WEEKDAY}\b",
         r"yesterday\b|today\b|tomorrow\b|tonight\b|last\s+night\b|this\s+(?:morning|afternoon|evening)\b",
         r"(?:last|next|this)\s+(?:week|month|year)\b",

@@ -3,9 +3,9 @@
 import gc
 import threading
 import time
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,6 +16,7 @@ from llm_etre.backends.settings import ModelSettings
 from llm_etre.predictions import Status
 
 if TYPE_CHECKING:
+    from llm_etre.backends.local.batching import Job
     from llm_etre.backends.local.model import LanguageModel
 
 # What a chat template writes when the model reasons before it answers.
@@ -63,6 +64,7 @@ class LocalBackend:
     def complete(self, requests: Sequence[Request]) -> Generator[Finished, None, None]:
         from llm_etre.backends.local.batching import Job, generation_batches, scoring_batches
         from llm_etre.backends.local.generation import generate
+        from llm_etre.backends.local.memory import Halving
         from llm_etre.backends.local.scoring import score
 
         groups = sample_groups(requests)
@@ -87,9 +89,15 @@ class LocalBackend:
             (score, scoring_batches(model, [job for job in jobs if job.choices])),
             (generate, generation_batches(model, [job for job in jobs if not job.choices])),
         ):
+            halving = Halving()
             for batch in batches:
-                with self._lock:
-                    started = time.perf_counter()
-                    finished = answer(model, batch)
-                    seconds = round((time.perf_counter() - started) / len(finished), 6)
-                yield [(index, replace(reply, seconds=seconds)) for index, reply in finished]
+                yield from (finished for _, finished in halving.run(partial(self._timed, answer), batch))
+
+    def _timed(
+        self, answer: Callable[["LanguageModel", Sequence["Job"]], Finished], jobs: Sequence["Job"]
+    ) -> Finished:
+        with self._lock:
+            started = time.perf_counter()
+            finished = answer(self.model, jobs)
+            seconds = round((time.perf_counter() - started) / len(finished), 6)
+        return [(index, replace(reply, seconds=seconds)) for index, reply in finished]

@@ -111,7 +111,7 @@ class _GrowingLayer(DynamicLayer):
         return self._show(stop)
 
     def reorder_cache(self, beam_idx: Tensor) -> None:
-        self._buffers = [buffer.index_select(0, beam_idx) for buffer in self._buffers]
+        self._buffers = [buffer.index_select(0, beam_idx.to(buffer.device)) for buffer in self._buffers]
         self._show(self.get_seq_length())
 
     def _show(self, length: int) -> tuple[Tensor, Tensor]:

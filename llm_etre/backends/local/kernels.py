@@ -135,6 +135,8 @@ class ExactHead:
         logits = rough.float()  # (..., vocabulary)
         tokens = logits.topk(min(EXACT_TOP, logits.shape[-1]), sorted=False).indices
         tokens = torch.cat([tokens.flatten(), tokens.new_tensor(self.wanted)]).unique()
-        bias = None if projection.bias is None else projection.bias[tokens].float()
-        logits[..., tokens] = functional.linear(inputs[0].float(), projection.weight[tokens].float(), bias)
+        rows = tokens.to(projection.weight.device)
+        bias = None if projection.bias is None else projection.bias[rows].float()
+        exact = functional.linear(inputs[0].to(rows.device).float(), projection.weight[rows].float(), bias)
+        logits[..., tokens] = exact.to(logits.device)
         return logits

@@ -12,6 +12,7 @@ import transformers
 from transformers.cache_utils import DynamicCache, DynamicLayer
 
 from llm_etre.backends.local.kernels import ExactHead, fuse, use_matmul_attention
+from llm_etre.backends.local.memory import placement
 from llm_etre.backends.local.prompter import Prompter
 from llm_etre.backends.local.source import Source
 from llm_etre.backends.local.t5 import absorb_cross_attention
@@ -105,6 +106,8 @@ def loading(name: str) -> Iterator[None]:
         transformers.logging.disable_progress_bar()
     try:
         yield
+    except torch.OutOfMemoryError:
+        raise InputError(f"the model {name} does not fit the GPU's memory; use --device cpu") from None
     except (OSError, ValueError, safetensors.SafetensorError) as error:
         raise InputError(f"cannot load the model {name}: {first_line(error)}") from None
     finally:
@@ -128,8 +131,13 @@ def load_network(source: Source, dtype: torch.dtype, device: torch.device) -> tu
         ):
             raise ValueError("it is a text encoder, and cannot answer prompts")
         tokenizer = transformers.AutoTokenizer.from_pretrained(source.location, **options)
+        if device.type == "cuda":
+            with torch.device("meta"):
+                size = kind.from_config(config, trust_remote_code=False).num_parameters() * dtype.itemsize
+            if isinstance(rooms := placement(device, size), dict):
+                options |= {"device_map": "auto", "max_memory": rooms}
         network, report = kind.from_pretrained(
-            source.location, dtype=dtype, device_map=device, output_loading_info=True, **options
+            source.location, dtype=dtype, output_loading_info=True, **{"device_map": device} | options
         )
         if report["missing_keys"]:
             raise ValueError(f"its weights lack {min(report['missing_keys'])}")

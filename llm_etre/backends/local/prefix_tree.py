@@ -73,6 +73,7 @@ class PrefixTree:
     def fill(self, cache: DynamicCache, nodes: Tensor) -> None:
         """Put the keys and values of `nodes`, (rows, length), into an empty cache."""
         for layer, (keys, values) in enumerate(self._states if nodes.numel() else ()):
+            nodes = nodes.to(keys.device)  # a model's layers may lie on several cards
             cache.update(keys[:, nodes].transpose(0, 1), values[:, nodes].transpose(0, 1), layer)
 
     def _keep(self, cache: DynamicCache, start: int, stop: int) -> None:

@@ -1,0 +1,121 @@
+"""Checks that a GPU's answers equal the CPU's, and times it. It needs no network and no corpora.
+
+    python benchmarks/gpu.py [--device cuda] [--pairs 2000]
+
+The models have real shapes and random weights. Exit 1 means that an answer differs.
+"""
+
+import argparse
+import random
+import sys
+import tempfile
+from pathlib import Path
+
+import torch
+from common import encoder_operations, matmul_peak, scoring_operations, timed
+
+from llm_etre import EncoderPredictor, PromptPredictor, load_corpus, train_encoder
+from llm_etre.files import PACKAGE
+
+# By the tiny models' names: the shapes of flan-t5-base, SmolLM2-135M and BERT-base.
+BASE = {"hidden_size": 768, "num_hidden_layers": 12, "num_attention_heads": 12, "intermediate_size": 3072}
+SHAPES = {
+    "t5": {"d_model": 768, "d_kv": 64, "d_ff": 2048, "num_layers": 12, "num_heads": 12},
+    "llama": {"hidden_size": 576, "num_hidden_layers": 30, "num_attention_heads": 9, "num_key_value_heads": 3}
+    | {"intermediate_size": 1536, "initializer_range": 0.02},
+    "bert": BASE | {"max_position_embeddings": 512},
+}
+TOLERANCE = {"float32": 1e-3, "bfloat16": 0.05}  # of a probability, against the CPU's float32
+DEMO = PACKAGE / "demo" / "pairs.csv"
+
+
+def many_pairs(count, folder):
+    """Passages of three demo sentences, of which the middle one is marked."""
+    rng, pairs = random.Random(0), load_corpus(DEMO).pairs
+    for n in range(count):
+        before, middle, after = rng.sample(pairs, 3)
+        (folder / f"{n}.txt").write_text(
+            f"Case {n}: {before.document.text[:-1]}; {middle.marked()} {after.document.text}"
+        )
+    return load_corpus(folder).pairs
+
+
+def check(name, make, operations, pairs, device):
+    few, is_equal = pairs[:8], True
+    expected = make("cpu", "float32").predict(few)
+    for dtype, tolerance in TOLERANCE.items():
+        predictor = make(device, dtype)
+        gap = max(
+            abs(p - got.probabilities[label])
+            for want, got in zip(expected, predictor.predict(few), strict=True)
+            for label, p in want.probabilities.items()
+        )
+        predictions, seconds = timed(lambda predictor=predictor: predictor.predict(pairs))
+        share = operations(predictor, predictions) / seconds / matmul_peak(getattr(torch, dtype), device)
+        verdict = "equal" if gap <= tolerance else "DIFFERENT"
+        print(
+            f"{name}, {dtype}: {verdict} (gap {gap:.1e}); "
+            f"{len(pairs) / seconds:.0f} pairs a second, {share:.0%} of peak"
+        )
+        is_equal &= gap <= tolerance
+        predictor.release()
+    return is_equal
+
+
+def check_generation(model, pairs, device):
+    settings = {"max_tokens": 8, "dtype": "float32", "store": False, "progress": False}
+    expected, got = (
+        [
+            e.reply
+            for p in PromptPredictor(model, "cot", device=where, **settings).predict(pairs[:4])
+            for e in p.exchanges
+        ]
+        for where in ("cpu", device)
+    )
+    print(f"{Path(model).name}, greedy text: {'equal' if expected == got else 'DIFFERENT'}")
+    return expected == got
+
+
+def encoding_operations(predictor, predictions):
+    return encoder_operations(
+        predictor.network.encoder.config, sum(p.usage.prompt_tokens for p in predictions)
+    )
+
+
+def main():
+    import tiny_models
+
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", default="cuda")
+    parser.add_argument("--pairs", type=int, default=2000)
+    args, results = parser.parse_args(), []
+    with tempfile.TemporaryDirectory() as scratch:
+        (texts := Path(scratch, "texts")).mkdir()
+        pairs = many_pairs(args.pairs, texts)
+        folders = {
+            kind: tiny_models.save(kind, Path(scratch, kind), **shape) for kind, shape in SHAPES.items()
+        }
+        for kind in ("t5", "llama"):
+
+            def prompted(device, dtype, model=f"hf:{folders[kind]}"):
+                return PromptPredictor(
+                    model, "both-orders", device=device, dtype=dtype, store=False, progress=False
+                )
+
+            results.append(check(kind, prompted, scoring_operations, pairs, args.device))
+            results.append(check_generation(f"hf:{folders[kind]}", pairs, args.device))
+
+        trained = train_encoder(
+            DEMO, Path(scratch, "trained"), base=str(folders["bert"]), epochs=2, device=args.device
+        )
+        print(f"training: {trained.checkpoint.history[-1]['seconds']} s for two epochs on the demo's pairs")
+
+        def encoder(device, dtype):
+            return EncoderPredictor(trained.folder, device=device, dtype=dtype, progress=False)
+
+        results.append(check("encoder", encoder, encoding_operations, pairs, args.device))
+    sys.exit(0 if all(results) else 1)
+
+
+if __name__ == "__main__":
+    main()

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
 from operator import attrgetter
+from unicodedata import normalize
 
 import sentencex
 
@@ -124,7 +125,7 @@ class Pair:
     @classmethod
     def from_marked(cls, text: str, id: str = "text") -> "Pair":
         """Read `She <e1>packed</e1>, then <e2>left</e2>.`"""
-        plain, events = strip_tags(text)
+        plain, events = strip_tags(normalize("NFC", text))
         if missing := [name for name in ("e1", "e2") if name not in events]:
             raise InputError(
                 f"no {' or '.join(f'<{name}>' for name in missing)} marker; "

@@ -11,18 +11,19 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from llm_etre.errors import InputError, first_line
-from llm_etre.files import read_lines
+from llm_etre.files import read_lines, refuse_larger
 
 SEPARATORS = ",\t;|"
 HEADER_WITHIN = 30  # lines
 MAX_CELL = 10_000_000  # characters
-MAX_WORKBOOK = 10**9  # bytes, unpacked
-SUFFIXES = (".csv", ".tsv", ".xlsx", ".jsonl", ".ndjson")
+MAX_WHOLE = 1000  # megabytes of what is read whole: an unpacked workbook, or a JSON array
+SUFFIXES = (".csv", ".tsv", ".xlsx", ".jsonl", ".ndjson", ".json")
 
 Row = dict[str, str]
 
 # Leading apostrophes count, so that text which already looks escaped also reads back unchanged.
 _FORMULA = re.compile(r"'*(?:[\t\r]|\s*[=+\-@])")
+_NO_ROW = re.compile(r"\s*+(?:```\w*\s*)?")  # empty, or the fence of a table that was pasted from a chat
 _NUMBER = re.compile(r"-\d+(?:[.,]\d+)?(?:[eE][+-]?\d+)?")
 
 
@@ -106,6 +107,13 @@ def header_of(path: Path, required: str) -> set[str]:
     return set(reader.spellings)
 
 
+def _parsed(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return None
+
+
 class TableReader:
     """Yields (line, row), or the error of a line that is no row. It holds one row at a time, but for xlsx."""
 
@@ -115,8 +123,8 @@ class TableReader:
 
     def __iter__(self) -> Iterator[tuple[int, Row | InputError]]:
         suffix = self._path.suffix.lower()
-        if suffix in (".jsonl", ".ndjson"):
-            return self._jsonl()
+        if suffix in (".jsonl", ".ndjson", ".json"):
+            return self._json()
         return self._xlsx() if suffix == ".xlsx" else self._csv()
 
     def _csv(self) -> Iterator[tuple[int, Row | InputError]]:
@@ -157,10 +165,8 @@ class TableReader:
 
         try:
             with zipfile.ZipFile(self._path) as archive:
-                if sum(member.file_size for member in archive.infolist()) > MAX_WORKBOOK:
-                    raise InputError(
-                        f"{self._name} unpacks to over {MAX_WORKBOOK // 10**9} GB; save it as CSV"
-                    )
+                if sum(member.file_size for member in archive.infolist()) > MAX_WHOLE * 10**6:
+                    raise InputError(f"{self._name} unpacks to over {MAX_WHOLE:,} MB; save it as CSV")
             with CalamineWorkbook.from_path(self._path) as book:
                 sheets = {
                     n: book.get_sheet_by_name(n, load_merged_cells=False).to_python(skip_empty_area=False)
@@ -185,15 +191,12 @@ class TableReader:
             if row := self._row(header, [cell_text(cell) for cell in cells]):
                 yield line, row
 
-    def _jsonl(self) -> Iterator[tuple[int, Row | InputError]]:
-        for number, line in enumerate(read_lines(self._path, 2 * MAX_CELL), 1):
-            if not line.strip():
-                continue
+    def _json(self) -> Iterator[tuple[int, Row | InputError]]:
+        for number, value in self._json_values():
             try:
-                items = json.loads(line).items()
-                if "\\ud" in line.lower():
-                    json.dumps(list(items), ensure_ascii=False).encode()  # half a character has no UTF-8
-            except (ValueError, AttributeError, RecursionError):
+                items = value.items()
+                json.dumps(value, ensure_ascii=False).encode()  # half a character has no UTF-8
+            except (ValueError, AttributeError):
                 yield number, InputError("expected one JSON object on each line")
                 continue
             row = {}
@@ -202,6 +205,16 @@ class TableReader:
                 is_text = value is None or isinstance(value, str)
                 row[name] = value or "" if is_text else json.dumps(value, ensure_ascii=False)
             yield number, row
+
+    def _json_values(self) -> Iterator[tuple[int, Any]]:
+        """One for each line, or None for a bad one. An array is read whole, and its items are counted."""
+        lines = enumerate(read_lines(self._path, 2 * MAX_CELL), 1)
+        for count, (number, line) in enumerate((n, line) for n, line in lines if not _NO_ROW.fullmatch(line)):
+            if not count and line.lstrip().startswith("["):
+                refuse_larger(self._path, MAX_WHOLE, "save it with one object on each line")
+                yield from enumerate(_parsed(line + "".join(line for _, line in lines)) or [None], 1)
+                return
+            yield number, _parsed(line.rstrip().removesuffix(","))
 
     def _is_header(self, cells: Iterable[str]) -> bool:
         return self._required in map(column_name, cells)
@@ -225,7 +238,7 @@ class TableReader:
         """None for an empty row, and for the header again, as where files were joined."""
         cells += [""] * (len(header) - len(cells))
         row = dict(zip(header, cells, strict=False))
-        if not "".join(cells).strip() or row[self._required].strip().lower() == self._required:
+        if _NO_ROW.fullmatch("".join(cells)) or row[self._required].strip().lower() == self._required:
             return None
         row.pop("", None)
         return row

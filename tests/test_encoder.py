@@ -351,6 +351,12 @@ def test_encoders_and_prompts_share_a_grid(cli, tiny, server):
     ]
     assert len(list(Path("checkpoints").glob("*/model.safetensors"))) == 2
     assert heavy_imports("run", "experiment.toml") == set()
+    for path in Path("checkpoints").glob("*/encoder.json"):  # as if it had been trained anew
+        path.write_text(path.read_text().replace('"epoch": 1,\n "history"', '"epoch": 0,\n "history"'))
+    cli("run", "experiment.toml", "--only", "chat")
+    assert read_rows("summary.csv")[0]["state"] == "not run"
+    cli("run", "experiment.toml")
+    rows = read_rows("summary.csv")
     Path("checkpoints").rename("gone")
     cli("run", "experiment.toml", "--only", "chat")
     assert read_rows("summary.csv") == rows

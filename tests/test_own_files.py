@@ -73,6 +73,20 @@ def test_offsets_that_miss_their_word_are_refused(cells, problem):
         )
 
 
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("t.csv", "```csv\ntext\nCafe\u0301 <e1>b</e1> <e2>c</e2>\n```\n"),
+        ("t.csv", 'text,start1,end1,start2,end2\n" Café b c",5.0E+00,6,7,8'),
+        ("t.jsonl", '```\n{"text": "Café <e1>b</e1> <e2>c</e2>"},\n```'),
+        ("t.json", '[\n {"text":\n "Café <e1>b</e1> <e2>c</e2>"}\n]'),
+        ("t.txt", "Text\tLabel\nCafé <e1>b</e1> <e2>c</e2>\t"),
+    ],
+)
+def test_other_ways_to_save_the_same_row(name, text):
+    assert [pair.marked() for pair in load_corpus(write(name, text)).pairs] == ["Café <e1>b</e1> <e2>c</e2>"]
+
+
 def test_many_marks_give_all_nearby_pairs_or_the_named_one():
     assert words(load_corpus(THREE)) == [("packed", "left"), ("packed", "waved"), ("left", "waved")]
     corpus = load_corpus(write("t.csv", f"text,event1_id,event2_id,label\n{THREE},E4,e1,after\n"))
@@ -155,7 +169,7 @@ def test_limits_refuse_at_once(monkeypatch):
             load_corpus(name)
     with zipfile.ZipFile(workbook("bomb.xlsx", [["text"]]), "a", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("xl/more.xml", " " * 10**6)
-    monkeypatch.setattr("llm_etre.tables.MAX_WORKBOOK", 10**6)
+    monkeypatch.setattr("llm_etre.tables.MAX_WHOLE", 1)
     with pytest.raises(InputError, match="unpacks"):
         load_corpus("bomb.xlsx")
 

@@ -4,11 +4,14 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
+from unicodedata import normalize
 
-from llm_etre.documents import Document, Event, Pair, nearby_pairs, strip_tags
+from llm_etre.documents import TAG, Document, Event, Pair, nearby_pairs, strip_tags
 from llm_etre.errors import InputError
 
 _OFFSET = re.compile(r"(?:e|event)_?([12])_?(start|end)|(start|end)_?(?:e|event)?_?([12])")
+_IN_A_WORD = re.compile(r"[^\W_\u0e00-\U0010ffff]{2}")  # scripts from Thai on may have no spaces
+_NUMBER = re.compile(r"\+?\d{1,9}(?:[.,]\d{0,2}|[.,]\d+[eE]\+?\d\d?)?")  # 1,000 could be either of two
 _OWN = {"text", "id", "doc_id", "label", "event1_id", "event2_id"}
 
 
@@ -39,14 +42,11 @@ def row_id(row: Mapping[str, str], default: str) -> str:
 
 def row_pairs(row: Mapping[str, str], id: str) -> list[Pair]:
     """Two events give their pair. More give all nearby pairs, or the one that the id columns name."""
-    text, events = strip_tags(row.get("text", ""))
     offsets = {key: value.strip() for name, value in row.items() if (key := offset_column(name))}
-    if any(offsets.values()) and events:
+    has_offsets, text = any(offsets.values()), row.get("text", "")
+    if has_offsets and TAG.search(text):
         raise InputError("the row has both markers and offsets; keep one of them")
-    if any(offsets.values()):
-        events = {f"e{number}": _event_at(text, offsets, number, row) for number in "12"}
-        if events["e1"].span == events["e2"].span:
-            raise InputError("the offsets of the two events are the same")
+    text, events = _at_offsets(text, offsets, row) if has_offsets else strip_tags(normalize("NFC", text))
     if len(events) < 2:
         missing = " or ".join(f"<{name}>" for name in ("e1", "e2") if name not in events)
         raise InputError(
@@ -55,7 +55,7 @@ def row_pairs(row: Mapping[str, str], id: str) -> list[Pair]:
 
     names = [row.get(f"event{number}_id", "").strip() for number in "12"]
     is_named = all(names) and names[0] != names[1]
-    if is_named and not any(offsets.values()) and all(name.lower() in events for name in names):
+    if is_named and not has_offsets and all(name.lower() in events for name in names):
         first, second = (events[name.lower()] for name in names)
         return [Pair(Document(id, text, tuple(events.values())), first, second)]
     if len(events) == 2:
@@ -75,15 +75,30 @@ def row_pairs(row: Mapping[str, str], id: str) -> list[Pair]:
     return pairs
 
 
+def _at_offsets(
+    text: str, offsets: Mapping[str, str], row: Mapping[str, str]
+) -> tuple[str, dict[str, Event]]:
+    try:
+        events = {f"e{number}": _event_at(text, offsets, number, row) for number in "12"}
+    except InputError:
+        if text == text.lstrip():
+            raise
+        return _at_offsets(text.lstrip(), offsets, row)  # the cell was padded after they were counted
+    if events["e1"].span == events["e2"].span:
+        raise InputError("the offsets of the two events are the same")
+    return text, events
+
+
 def _event_at(text: str, offsets: Mapping[str, str], number: str, row: Mapping[str, str]) -> Event:
     """Offsets that are off by one would silently name other words, so they are checked where they can be."""
     rule = "offsets count characters from 0, and the end is the first one past the event"
     cells = [offsets.get(f"{side}{number}", "") for side in ("start", "end")]
-    if not all(re.fullmatch(r"\d{1,9}([.,]0*)?", cell) for cell in cells):
+    values = [float(cell.replace(",", ".")) if _NUMBER.fullmatch(cell) else 0.5 for cell in cells]
+    if not all(value.is_integer() for value in values):
         raise InputError(
             f"start{number} and end{number} must be whole numbers, not {cells[0]!r} and {cells[1]!r}"
         )
-    start, end = (int(re.split(r"[.,]", cell)[0]) for cell in cells)
+    start, end = map(int, values)
     event = Event.at(f"e{number}", text, start, end)
     if end > len(text) or not event.text:
         raise InputError(
@@ -94,6 +109,6 @@ def _event_at(text: str, offsets: Mapping[str, str], number: str, row: Mapping[s
         raise InputError(
             f"the offsets {start} to {end} give {event.text!r}, but event{number} is {word!r}; {rule}"
         )
-    if not word and any(re.fullmatch(r"[A-Za-z]{2}", text[max(0, at - 1) : at + 1]) for at in (start, end)):
+    if not word and any(_IN_A_WORD.fullmatch(text[max(0, at - 1) : at + 1]) for at in (start, end)):
         raise InputError(f"the offsets {start} to {end} give {event.text!r}, which is part of a word; {rule}")
     return event

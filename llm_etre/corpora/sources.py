@@ -140,7 +140,14 @@ def _spool_stdin(folder: Path) -> Path:
         shutil.copyfileobj(sys.stdin.buffer, file)
         file.seek(0)
         start = file.read(200).removeprefix(b"\xef\xbb\xbf").lstrip()
-    endings = {b"{": ".jsonl", b"<?xml": ".tml", b"<TimeML": ".tml", b"PK\x03": ".xlsx"}
+    endings = {
+        b"{": ".jsonl",
+        b"[{": ".json",
+        b"[\n": ".json",
+        b"<?xml": ".tml",
+        b"<TimeML": ".tml",
+        b"PK\x03": ".xlsx",
+    }
     return path.rename(
         path.with_suffix(next((s for sign, s in endings.items() if start.startswith(sign)), ""))
     )

@@ -10,7 +10,7 @@ from llm_etre.documents import Document, Pair, Span
 from llm_etre.encoder.recipe import Recipe
 
 MARKERS = 4  # <EVENT_1>, </EVENT_1>, <EVENT_2> and </EVENT_2>, as ids past the tokenizer's own
-_WORD = re.compile(r"\w+(?:-\w+)*")
+_WORD = re.compile(r"[\w\u0300-\u036f]+(?:-[\w\u0300-\u036f]+)*")
 
 
 @dataclass

@@ -9,6 +9,7 @@ from llm_etre.backends import Access, Backend, ModelSettings, open_backend
 from llm_etre.backends.money import Budget
 from llm_etre.backends.store import Store
 from llm_etre.documents import Pair
+from llm_etre.encoder.checkpoint import DESCRIPTION, read_checkpoint
 from llm_etre.encoder.decoding import Decoder
 from llm_etre.encoder.predictor import EncoderPredictor, EncoderSettings
 from llm_etre.encoder.recipe import Recipe
@@ -126,4 +127,6 @@ class _TrainedOnUse:
             "decoding": self._settings.decoding,
             "mapping": self._settings.mapping,
         }
-        return known | (self._predictor.describe() if "_predictor" in vars(self) else {})
+        # A checkpoint that was trained anew outdates the results of the one before.
+        is_trained = (self._folder / DESCRIPTION).is_file() and read_checkpoint(self._folder).is_finished
+        return known | (self._predictor.describe() if is_trained else {})

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from llm_etre.documents import Document
 
 _TOKEN = re.compile(
-    r"(?i)[^\W\d_]+(?=n['\u2019]t\b)|n['\u2019]t\b|['\u2019](?:s|ll|d|re|ve|m)\b|\w+(?:[-.:/]\w+)*|\S"
+    r"(?i)[^\W\d_]+(?=n['\u2019]t\b)|n['\u2019]t\b|['\u2019](?:s|ll|d|re|ve|m)\b"
+    r"|[\w\u0300-\u036f]+(?:[-.:/][\w\u0300-\u036f]+)*|\S"
 )
 
 BE = frozenset("be am is are was were been being 's 're 'm".split())

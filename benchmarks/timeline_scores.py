@@ -9,6 +9,7 @@ CHECKPOINT is the default encoder. The prompted model is the default one; its MA
 import argparse
 import csv
 from collections import Counter
+from itertools import groupby
 from pathlib import Path
 
 from lxml import etree
@@ -19,6 +20,7 @@ from llm_etre.corpora.timeml import read_timeml
 from llm_etre.metrics import percent
 from llm_etre.predictors import open_predictor
 from llm_etre.timeline.reading import Text, read
+from llm_etre.timeline.wording import by_wording
 
 
 def f1_of(found, gold):
@@ -100,14 +102,24 @@ def dates(split):
         )
 
 
+def worded(predictions):
+    for document, own in groupby(predictions, key=lambda prediction: prediction.pair.document):
+        yield from by_wording(
+            own, read(Text(document.id, document.text, None, document.events), (), False, None, None).stated
+        )
+
+
 def repair(models, split):
     for model, name in models.items():
         for scheme in ("tbdense", "matres"):
             corpus = load_corpus(f"{scheme}:{split}")
             corpus = corpus.sample(600) if (name, corpus.name) == ("prompt", "matres:dev") else corpus
             predictions = open_predictor(model, scheme).predict(corpus.pairs)
-            for step, own in (("as predicted", predictions), ("repaired", make_consistent(predictions))):
-                changed = sum(p.status == "repaired" for p in own)
+            steps = {"as predicted": predictions, "repaired": make_consistent(predictions)}
+            if scheme == "matres":
+                steps["with the wording, repaired"] = make_consistent(list(worded(predictions)))
+            for step, own in steps.items():
+                changed = sum(p.label != q.label for p, q in zip(own, predictions, strict=True))
                 yield (
                     "repair",
                     corpus.name,

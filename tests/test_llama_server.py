@@ -14,7 +14,7 @@ from conftest import SENTENCE, numbered_pairs
 from processes import wait_until
 from tiny_models import SPECIAL, train_tokenizer
 
-from llm_etre import PromptPredictor, load_corpus
+from llm_etre import Pair, PromptPredictor, load_corpus
 
 WIDTH = 32
 # After the prompt, the model says one of these, and then ends.
@@ -89,6 +89,12 @@ def test_unified_with_the_servers_logprobs(cli, llama):
     assert [float(row["ss_before"]) for row in rows] == pytest.approx([0.7 * 0.3] * 5, abs=0.005)
 
 
+def test_the_server_holds_a_passage_reply_to_its_schema(llama):
+    predictor = PromptPredictor("openai:tiny", "passage", base_url=llama, max_tokens=12)
+    [prediction] = predictor.predict([Pair.from_marked(SENTENCE)])
+    assert prediction.exchanges[0].reply.startswith("{")  # left to itself, the model writes an event's name
+
+
 def test_self_consistency_with_more_samples_than_slots(cli, llama):
     options = ("-s", "unified", "-m", "openai:tiny", "--base-url", llama, "--samples", 5, "--temperature", 1)
     rows = cli("predict", numbered_pairs(10), *options).rows
@@ -98,7 +104,7 @@ def test_self_consistency_with_more_samples_than_slots(cli, llama):
     # The model never names a label.
     assert cli("predict", SENTENCE, *options, "-s", "cot-self-consistency").column("status") == ["unparsed"]
 
-    predictor = PromptPredictor("openai:tiny", base_url=llama, samples=5, temperature=1)
+    predictor = PromptPredictor("openai:tiny", "unified", base_url=llama, samples=5, temperature=1)
     samples = [[e.answer for e in p.exchanges] for p in predictor.predict(load_corpus("pairs.csv").pairs)]
     assert 0.55 < sum(answers.count("event_1") for answers in samples) / 200 < 0.85
     # The two samples of one request must not be copies of each other.

@@ -322,6 +322,26 @@ def test_a_passage_gives_every_pair_from_known_intervals(server, style):
         assert body["response_format"]["json_schema"]["schema"]["required"] == list(known_intervals(body))
 
 
+def test_a_passage_run_is_decoded_anew_by_all_four_points(ask, cli, server):
+    server.script = lambda body: json.dumps(known_intervals(body))
+    write("gold.csv", f"text,label\n{spanned(1, 4).marked()},vague\n{spanned(3, 6).marked()},simultaneous")
+    ask(
+        write("t.csv", f"text\n{spanned(1, 4).marked()}\n{spanned(3, 6).marked()}"),
+        "-s",
+        "passage",
+        "--scheme",
+        "allen",
+        "-o",
+        "p.csv",
+    )
+    assert (
+        json.loads(cli("score", "p.csv", "--scheme", "tbdense", "--gold", "gold.csv", "--json").out)[
+            "accuracy"
+        ]
+        == 100
+    )
+
+
 @pytest.mark.parametrize(
     ("spoil", "finish", "expected"),
     [

@@ -175,6 +175,25 @@ def test_the_weakest_edge_of_a_cycle_gives_way():
     )
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "She packed her bags and left.",
+        "She packed. An hour later she left.",
+        "She left after she packed.",
+        "She packed before leaving.",
+        "She left, although she had packed.",
+    ],
+)
+def test_a_stated_order_replaces_a_less_sure_answer(text):
+    def wrong(sure):
+        return Guesser(lambda pair: ("AFTER" if pair.first.text == "packed" else "BEFORE", sure))
+
+    unsure, sure = (make_timeline(text, wrong(p)) for p in (0.6, 0.95))
+    assert (unsure.events[0].event.text, unsure.relations[0].source) == ("packed", "wording")
+    assert (sure.events[1].event.text, sure.relations[0].source) == ("packed", "model")
+
+
 def test_distant_pairs_are_inferred_and_open_ones_stay_open():
     far = make_timeline(marked(12), Guesser()).relation("e12", "e1")
     assert (far.label, far.source, far.confidence) == ("AFTER", "inferred", None)

@@ -10,7 +10,7 @@ from typing import Any, TextIO
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from llm_etre.evaluation.markup import Table
-from llm_etre.evaluation.runs import Comparison, Key, Run
+from llm_etre.evaluation.runs import Comparison, Key, Run, keyed
 
 # In a stored prompt, these stand for the passage's five pieces: before, an event, between, an event, after.
 SLOTS = "\ufdd0\ufdd1\ufdd2\ufdd3\ufdd4"
@@ -70,13 +70,9 @@ def _pairs(comparison: Comparison) -> list[tuple[str, ...]]:
 
 def _run(run: Run, texts: _Texts) -> dict[str, object]:
     details: dict[Key, object] = {}
-    repeats: dict[tuple[str, str, str], int] = {}
     if run.details:
         with run.details.open(encoding="utf-8") as file:
-            for record in map(json.loads, file):
-                ids = (record["doc_id"], record["event1_id"], record["event2_id"])
-                repeats[ids] = repeats.get(ids, -1) + 1
-                details[*ids, repeats[ids]] = _detail(record, texts)
+            details = {key: _detail(record, texts) for key, record in keyed(map(json.loads, file))}
     return {
         "name": run.name,
         "labels": [texts.number(label or "none") for label in run.labels],

@@ -1,6 +1,7 @@
 """A folder's prediction CSVs as runs, and which of them can be compared."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -110,6 +111,14 @@ def read_comparisons(
     return comparisons
 
 
+def keyed(rows: Iterable[Mapping[str, Any]]) -> Iterator[tuple[Key, Mapping[str, Any]]]:
+    repeats: Counter[tuple[str, str, str]] = Counter()
+    for row in rows:
+        ids = (row["doc_id"], row.get("event1_id", "e1"), row.get("event2_id", "e2"))
+        yield (*ids, repeats[ids]), row
+        repeats[ids] += 1
+
+
 def _by_text(runs: Sequence[Run]) -> list[list[Run]]:
     parts: dict[tuple[str, ...], list[Run]] = {}
     for run in runs:
@@ -125,13 +134,8 @@ def _read_run(path: Path, entry: Mapping[str, Any], scheme: Scheme | None, allow
     gold, labels = (read_labels(path, rows, column, scheme) for column in ("gold", "label"))
     if not allow_leak:
         refuse_leak(path, zip(gold, (bool(row.get("trained_on")) for _, row in rows), strict=True))
-    repeats: dict[tuple[str, str, str], int] = {}
-    kept = []
-    for (_, row), expected, label in zip(rows, gold, labels, strict=True):
-        ids = (row["doc_id"], row.get("event1_id", "e1"), row.get("event2_id", "e2"))
-        repeats[ids] = repeats.get(ids, -1) + 1
-        if expected:
-            kept.append(((*ids, repeats[ids]), expected, label, row))
+    every = zip(keyed(row for _, row in rows), gold, labels, strict=True)
+    kept = [(key, expected, label, row) for (key, row), expected, label in every if expected]
     if not kept:
         say(f"{path.name} is left out: it has no gold labels")
         return None

@@ -78,8 +78,9 @@ def _decode(place: str, row: Mapping[str, str], scheme: Scheme) -> str:
     """Single prompts and hard logic go by the point relations, as their runs do; others by probabilities."""
     if not row["label"]:
         return ""
-    rules = scheme.prompt_rules if row.get("method") in ("score", "generate") else scheme.rules
     points = [point for point in POINTS if row.get(point)]
+    is_table_8 = row.get("method") in ("score", "generate") and not {"se", "es"} & set(points)
+    rules = scheme.prompt_rules if is_table_8 else scheme.rules
     try:
         if row.get("method") in ("score", "generate", "hard") and not row.get("votes"):
             return rules.decode({point: PointRelation(row[point]) for point in points})

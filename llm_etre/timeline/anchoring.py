@@ -15,7 +15,7 @@ from llm_etre.timeline.words import Word
 # By the word before the date: how the event stands to it.
 _KINDS = {"since": "starts", "from": "starts", "before": "before", "after": "after"}
 _KINDS |= dict.fromkeys(("until", "till", "by", "through", "to", "than", "between"), "")
-_SUBORDINATE = frozenset(
+SUBORDINATE = frozenset(
     "that who which whom whose where when after before because since until while if".split()
 )
 _REPORTING = ("said", "say", "told", "tell", "report", "state", "announc", "recall", "claim", "note", "den")
@@ -84,7 +84,7 @@ def anchor_events(
                 for event in events if kind else ():
                     own[event] = _finer(own.get(event), Anchor(expression.span, period, kind))
             if stamp:
-                main = (sentence.events[i] for i in _main_events(sentence, 0))
+                main = (sentence.events[i] for i in main_events(sentence, 0))
                 own = {event: stamp for event in main if facts[event] not in (PLANNED, HYPOTHETICAL)} | own
             anchors |= own
     return _without_rollovers(anchors)
@@ -111,12 +111,12 @@ def _governed(sentence: Sentence, expression: Expression) -> tuple[str, list[Eve
     for i in range(first - 1, max(-1, first - NEAR), -1):
         if i in sentence.events:
             return kind, [sentence.events[i]]
-        if words[i].text in (";", "but", "then") or words[i].text in _SUBORDINATE - {lead}:
+        if words[i].text in (";", "but", "then") or words[i].text in SUBORDINATE - {lead}:
             break
         opens_a_clause = words[i].text in (",", "and") and i >= first - 2 and words[i].text != lead
         if opens_a_clause and any(j in sentence.events for j in range(past, past + NEAR)):
             break
-    following = list(_main_events(sentence, past))
+    following = list(main_events(sentence, past))
     if any(i < first for i in sentence.events):
         return kind, [sentence.events[i] for i in following[:1]]
     # Past the first event, nouns and infinitives tend to name other times.
@@ -124,13 +124,13 @@ def _governed(sentence: Sentence, expression: Expression) -> tuple[str, list[Eve
     return kind, [sentence.events[i] for i in (*following[:1], *finite)]
 
 
-def _main_events(sentence: Sentence, start: int) -> Iterator[int]:
+def main_events(sentence: Sentence, start: int) -> Iterator[int]:
     """Their words from `start` on, outside reported speech, subordinate clauses and the past perfect."""
     words, is_main = sentence.words, True
     for i in range(start, len(words)):
         text = words[i].text
-        if text in _SUBORDINATE or text in (",", ";"):
-            is_main = text not in _SUBORDINATE
+        if text in SUBORDINATE or text in (",", ";"):
+            is_main = text not in SUBORDINATE
         if i in sentence.events:
             if (
                 is_main

@@ -1,5 +1,6 @@
 """Timelines from Python."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import date as Date
 from pathlib import Path
@@ -31,13 +32,10 @@ def make_timeline(
     id: str = "text",
     **settings: Any,
 ) -> Timeline:
-    """The timeline of a text, or of the file at a Path. `settings` are those of `make_timelines`."""
+    """The timeline of a text, or of the file that it names. `settings` are those of `make_timelines`."""
     maker = _maker(model, **settings)
-    texts = (
-        list(Texts(text, date, maker.options.date_order))
-        if isinstance(text, Path)
-        else [Text(id, text, date)]
-    )
+    is_file = isinstance(text, Path) or re.fullmatch(r"\S+\.\w{2,5}", text)
+    texts = list(Texts(text, date, maker.options.date_order)) if is_file else [Text(id, str(text), date)]
     if len(texts) > 1:
         raise InputError(f"{text} holds several documents; use make_timelines")
     [timeline], problems = _made(maker, texts)

@@ -16,6 +16,7 @@ from llm_etre.timeline.pins import Pinned
 from llm_etre.timeline.reading import Reading
 from llm_etre.timeline.result import PlacedEvent, Relation, Timeline
 from llm_etre.timeline.trust import Trust
+from llm_etre.timeline.wording import by_wording
 
 SURE = 0.5  # what a point relation needs where the label does not speak of that point
 PATIENCE = 1000  # points that a search for another path may see; past that an edge counts as direct
@@ -29,7 +30,11 @@ def order_events(
     order, anchors = _pinned_and_dated(reading, pins, numbers)
 
     pinned = {frozenset((pin.first, pin.second)) for pin in pins}
-    free = [p for p in predictions if frozenset((p.pair.first, p.pair.second)) not in pinned]
+    free = [
+        p
+        for p in by_wording(predictions, reading.stated)
+        if frozenset((p.pair.first, p.pair.second)) not in pinned
+    ]
     settled = sorted(settle(order, free, numbers), key=lambda item: priority(item[0]))
     for prediction, edges in settled:
         for more in _further_edges(prediction, numbers):
@@ -104,7 +109,13 @@ def _predicted(prediction: Prediction, edges: Sequence[Edge], numbers: Mapping[S
     renumbered = {numbers[pair.first.span]: 0, numbers[pair.second.span]: 2}
     alone.add((renumbered[a // 2] + a % 2, renumbered[b // 2] + b % 2, strict) for a, b, strict in edges)
     points = {point: r for point, r in alone.relations(0, 1).items() if r is not PointRelation.VAGUE}
-    source = "repaired" if prediction.status is Status.REPAIRED else "model"
+    source = (
+        "repaired"
+        if prediction.status is Status.REPAIRED
+        else "wording"
+        if prediction.method == "wording"
+        else "model"
+    )
     return Relation(
         pair.first, pair.second, prediction.label, points, prediction.confidence, source, prediction.reason
     )

@@ -14,6 +14,7 @@ from llm_etre.timeline.dates import DateOrder, Period, document_day, find_expres
 from llm_etre.timeline.events import detect, find_terms
 from llm_etre.timeline.factuality import HAPPENED, PLANNED, Factuality, factuality
 from llm_etre.timeline.layout import blocks_of
+from llm_etre.timeline.wording import Stated, stated_orders
 from llm_etre.timeline.words import AUXILIARIES, sentences_of
 
 MOST_WORDS = 200_000  # in a document
@@ -50,6 +51,7 @@ class Reading:
     written: Period | None
     facts: Mapping[Event, Factuality]
     anchors: Mapping[Event, Anchor]
+    stated: Sequence[Stated]
     pairs: Sequence[Pair]
     extra: Mapping[str, object]
 
@@ -97,7 +99,8 @@ def read(
         for a, b in pairwise(document.events)
         if document.sentence_at(b.start) - document.sentence_at(a.start) > 1
     ]
-    return Reading(document, written, facts, anchors, [*nearby_pairs(document), *bridges], text.extra)
+    stated = [each for each in stated_orders(sentences) if facts[each[0]] is facts[each[1]] is HAPPENED]
+    return Reading(document, written, facts, anchors, stated, [*nearby_pairs(document), *bridges], text.extra)
 
 
 def _apart(spans: Sequence[Span], taken: Sequence[Span]) -> list[Span]:

@@ -51,7 +51,7 @@ class Relation:
     label: str | None
     points: Mapping[str, PointRelation]  # those that it settles
     confidence: float | None
-    source: str  # model, repaired, pin or inferred
+    source: str  # model, wording, repaired, pin or inferred
     reason: str
     is_direct: bool = False  # it does not follow from the others
 

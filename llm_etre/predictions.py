@@ -17,7 +17,7 @@ class Status(StrEnum):
     OK = "ok"  # a plain answer, which may be Vague
     CONTRADICTORY = "contradictory"  # Vague, because two answers disagree (Table 7)
     TIE = "tie"  # Vague, because the vote is tied
-    REPAIRED = "repaired"  # the model's label contradicted surer ones, and gave way
+    REPAIRED = "repaired"  # Vague, because the model's label contradicted surer ones
     UNPARSED = "unparsed"  # the reply decides nothing: no label, or Vague where Table 7 says so
     # The rest have no label.
     TRUNCATED = "truncated"  # the reply reached its token limit
@@ -81,7 +81,6 @@ class Prediction:
     votes: tuple[str | None, ...] = field(default=(), repr=False)  # each sample's label, if there are several
     samples_saved: int = field(default=0, repr=False)  # not drawn, because the vote was settled
     labelled_data: str = field(default="none", repr=False)  # what the predictor learnt from
-    threshold: float | None = field(default=None, repr=False)  # that a definite label had to reach
     context: int = field(default=1, repr=False)  # the sentences on each side that show with the pair
 
     @property

@@ -5,7 +5,7 @@ import json
 import re
 import zipfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TextIO
@@ -37,10 +37,14 @@ def unescape(cell: str) -> str:
 
 
 def write_table(
-    file: TextIO, columns: Sequence[str], rows: Iterable[Mapping[str, object]], header: bool = True
+    file: TextIO,
+    columns: Sequence[str],
+    rows: Iterable[Mapping[str, object]],
+    header: bool = True,
+    separator: str = ",",
 ) -> None:
-    plain = csv.writer(file, lineterminator="\n")
-    quoted = csv.writer(file, lineterminator="\n", quoting=csv.QUOTE_ALL)
+    plain = csv.writer(file, delimiter=separator, lineterminator="\n")
+    quoted = csv.writer(file, delimiter=separator, lineterminator="\n", quoting=csv.QUOTE_ALL)
     for row in chain([dict(zip(columns, columns, strict=True))] * header, rows):
         cells = [escape(row.get(column)) for column in columns]
         # Unquoted, a carriage return splits the row (Python 3.11), and the reader skips a leading space.
@@ -59,8 +63,10 @@ def write_jsonl(
 def table_writer(path: Path | None) -> Callable[..., None]:
     """By the file's ending; CSV by default."""
     suffix = path.suffix.lower() if path else ""
-    if suffix in (".xlsx", ".xls", ".json", ".tsv"):
-        raise InputError(f"cannot write {path}: tables are written as .csv or .jsonl")
+    if suffix in (".xlsx", ".xls", ".json"):
+        raise InputError(f"cannot write {path}: tables are written as .csv, .tsv or .jsonl")
+    if suffix == ".tsv":
+        return partial(write_table, separator="\t")
     return write_jsonl if suffix in (".jsonl", ".ndjson") else write_table
 
 

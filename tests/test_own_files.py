@@ -123,6 +123,18 @@ def test_all_bad_rows_are_listed_before_anything_is_asked(ask, server):
     assert ask("t.csv", "--skip-bad", code=1).column("gold") == ["AFTER", "BEFORE"]
 
 
+def test_unlabelled_json_lines_go_on_past_a_bad_document_unless_it_costs(cli, ask, tiny):
+    write("t.jsonl", "\n".join([json.dumps({"text": SENTENCE}), "{", json.dumps({"text": SENTENCE})]))
+    assert "line 2" in cli("predict", "t.jsonl", "-m", f"hf:{tiny('t5')}", "-o", "p.tsv", code=1).err
+    assert [line.split("\t")[0] for line in Path("p.tsv").read_text().splitlines()] == ["doc_id", "1", "3"]
+    assert "line 2" in ask("t.jsonl", code=2).err
+
+
+@pytest.mark.parametrize("line", ["Text", "call, text, email"])
+def test_prose_is_not_taken_for_a_table(line):
+    assert words(load_corpus(write("t.txt", f"{SENTENCE}\n{line}\nMore."))) == [("packed", "left")]
+
+
 def test_a_folder_goes_on_past_a_bad_file(ask):
     write("in/a.txt", THREE)
     write("in/b.tml", "<TimeML>")

@@ -126,7 +126,7 @@ def test_no_timeline_contradicts_itself_and_its_direct_edges_say_it_all(scheme):
         guesser = Guesser(lambda pair: (rng.choice(load_scheme(scheme).labels), rng.uniform(0.4, 1)), scheme)
         text = "\n".join(
             f"{rng.choice(['', '', f'2024-03-0{rng.randrange(1, 4)}: '])}"
-            f"It <e{n}>rose</e{n}> and <e{n + 1}>fell</e{n + 1}>."
+            f"It <e{n}>rose</e{n}>, it <e{n + 1}>fell</e{n + 1}>."
             for n in range(1, 12, 2)
         )
         timeline = make_timeline(text, guesser)
@@ -169,9 +169,10 @@ def test_the_weakest_edge_of_a_cycle_gives_way():
         ("e1", "BEFORE", "e2"),
         ("e1", "AFTER", "e3"),
     ]
+    assert [(r.label, r.source) for r in timeline.judged if r.first.id == "e2"] == [("VAGUE", "repaired")]
     assert (timeline.relation("e3", "w2").label, timeline.relation("e3", "w2").source) == (
         "BEFORE",
-        "repaired",
+        "inferred",
     )
 
 
@@ -487,7 +488,8 @@ def test_predict_repairs_a_run_with_probabilities(ask, server, tiny, cli):
     labels = {(row["event1"], row["event2"]): row["label"] for row in rows}
     assert "repaired" in {row["status"] for row in rows}
     for (a, b), (c, d) in product(labels, repeat=2):
-        assert b != c or labels[a, b] != labels[b, d] or labels.get((a, d), labels[a, b]) == labels[a, b]
+        if b == c and labels[a, b] == labels[b, d] != "VAGUE":
+            assert labels.get((a, d), "VAGUE") in (labels[a, b], "VAGUE")
 
 
 def test_an_encoder_learns_to_find_events_from_timeml(tiny):

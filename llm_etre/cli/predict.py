@@ -45,7 +45,14 @@ def predict(
 
     output = None if is_stdout(output) else output
     known = known_schemes(choice.model)
-    collection = Collection(source, scheme, known=known, skip_bad=skip_bad or None, limit=limit)
+    is_paid = (choice.model or "").startswith("openai:")
+    collection = Collection(
+        source,
+        scheme,
+        known=known,
+        limit=limit,
+        skip_bad="rows" if skip_bad else "files" if is_paid else "documents",
+    )
     if output:
         refuse_overwriting(output, [source, scheme or "", *choice.files])
         if len(collection) < collection.total:

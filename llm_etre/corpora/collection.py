@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 from itertools import chain, islice
 from pathlib import Path
+from typing import Literal
 
 from llm_etre.algebra import Scheme, infer_scheme, load_scheme
 from llm_etre.corpora.benchmarks import BENCHMARKS, benchmark_named, load_benchmark
@@ -49,7 +50,8 @@ class Collection:
     """Yields entries whose `label` is the scheme's own, or empty.
 
     Gold labels hold only in their own scheme: a benchmark that is read in another has none. Without
-    `scheme`, the labels decide, and those of `known` go first. Paths start at `base`.
+    `scheme`, the labels decide, and those of `known` go first. Paths start at `base`. `skip_bad` says
+    what may be left out: a folder's files, also the unlabelled documents of JSON Lines, or any rows.
     """
 
     def __init__(
@@ -59,7 +61,7 @@ class Collection:
         base: Path = Path(),
         *,
         known: Sequence[Scheme] = (),
-        skip_bad: bool | None = False,  # None: only in a folder
+        skip_bad: Literal["never", "files", "documents", "rows"] = "never",
         limit: int | None = None,
         most_held: int | None = HELD_PAIRS,
     ) -> None:
@@ -89,9 +91,13 @@ class Collection:
         self.columns, self._label = list(columns), cache(self.scheme.find)
         if self.problems.count or not all(map(self._label, labels)):
             self._list_problems()
-        if skip_bad is None:
-            skip_bad = bool(self.source and self.source.is_folder)
-        if self.problems.count and not (skip_bad and self.total):
+        skips = {
+            "files": self.source and self.source.is_folder,
+            "documents": self.source
+            and (self.source.is_folder or (self.source.is_json_lines and not labels)),
+            "rows": True,
+        }
+        if self.problems.count and not (skips.get(skip_bad) and self.total):
             raise InputError(str(self.problems))
         if not self.total:
             raise InputError(f"{self.name} holds no event pairs")

@@ -51,6 +51,7 @@ def row_pairs(row: Mapping[str, str], id: str) -> list[Pair]:
         missing = " or ".join(f"<{name}>" for name in ("e1", "e2") if name not in events)
         raise InputError(
             f"no {missing} marker; mark two events or more, as in 'She <e1>packed</e1>, then <e2>left</e2>.'"
+            + "; `llm-etre timeline` finds them for you" * (not events)
         )
 
     names = [row.get(f"event{number}_id", "").strip() for number in "12"]

@@ -15,8 +15,8 @@ from typing import TYPE_CHECKING, TypeAlias
 from llm_etre.corpora.rows import is_extra, offset_column, row_id
 from llm_etre.corpora.timeml import TimeML, read_timeml
 from llm_etre.errors import InputError
-from llm_etre.files import read_text, refuse_larger
-from llm_etre.tables import SUFFIXES, TableReader, cell_text, column_name, header_of
+from llm_etre.files import read_lines, read_text, refuse_larger
+from llm_etre.tables import MAX_CELL, SEPARATORS, SUFFIXES, TableReader, cell_text, column_name, header_of
 
 if TYPE_CHECKING:
     import pandas
@@ -57,6 +57,10 @@ class Source:
     @property
     def is_folder(self) -> bool:
         return bool(self.path and self.path.is_dir())
+
+    @property
+    def is_json_lines(self) -> bool:
+        return bool(self.path and self.path.suffix.lower() in (".jsonl", ".ndjson"))
 
     def __iter__(self) -> Iterator[Record | InputError]:
         if self._frame is not None:
@@ -118,8 +122,12 @@ def _file_records(path: Path, name: object, id: str, prefix: str) -> Iterator[Re
 def _is_table(path: Path) -> bool:
     """A spreadsheet saves tab-separated text as .txt, and prose may have the word "text" between commas."""
     header = header_of(path, "text")
-    has_phrases = any("_" in column and not offset_column(column) for column in header)
-    return bool(header & {"id", "doc_id", "label"}) or (bool(header) and not has_phrases)
+    if not header or header & {"id", "doc_id", "label"}:
+        return bool(header)
+    names = set(
+        map(column_name, re.split(f"[{SEPARATORS}]", next(read_lines(path, MAX_CELL)).replace('"', "")))
+    )
+    return names >= header and not any("_" in name and not offset_column(name) for name in names)
 
 
 def _frame_records(frame: "pandas.DataFrame") -> Iterator[Record]:

@@ -149,7 +149,6 @@ class EncoderPredictor:
                 advance(len(indices))
         shared: dict[str, Any] = {
             "method": decoder.decoding,
-            "threshold": decoder.threshold,
             "labelled_data": f"trained on {', '.join(self.checkpoint.corpora)}",
         }
         return [

@@ -86,7 +86,9 @@ class Training:
             corpora={corpus.name: len(corpus) for corpus in train},
             schemes=[TrainedScheme(name=scheme.name, labels=scheme.definitions) for scheme in schemes],
             documents=sorted(marks(documents)),
-            finds_events=recipe.encoding == "window" and any(d.has_all_events for d in documents),
+            # A share of the pairs must not bring all the events' labels with it.
+            finds_events=(recipe.encoding, recipe.fraction) == ("window", 1)
+            and any(d.has_all_events for d in documents),
         )
 
     def run(self, folder: Path, hardware: EncoderSettings, overwrite: bool = False) -> None:

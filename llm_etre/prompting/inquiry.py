@@ -43,7 +43,6 @@ class Inquiry:
         self._reader = Reader(interviewer, scheme)
         is_sampled = bool(interviewer.temperature)
         self.judge = PointJudge(strategy.asks, self.questions, self._rules, calibration, is_sampled)
-        self._threshold = calibration.threshold if calibration else None
         self._calibrated_on = set(calibration.documents.split()) if calibration else set()
         uses = [f"calibrated on {calibration.fitted_on}"] if calibration else []
         uses += [f"{strategy.shots} examples of {self._renderer.examples_name}"] * bool(strategy.shots)
@@ -96,7 +95,6 @@ class Inquiry:
                 trained_on=is_seen,
                 votes=tuple(each.vote for each in case.verdicts) if samples > 1 else (),
                 samples_saved=0 if verdict.status in UNANSWERED else samples - len(case.verdicts),
-                threshold=self._threshold,
                 context=self._strategy.context,
                 labelled_data=self._labelled_data,
             )

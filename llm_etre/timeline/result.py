@@ -73,7 +73,7 @@ class Timeline:
         return [relation for relation in self.judged if relation.is_direct]
 
     def relation(self, first: str | Event, second: str | Event) -> Relation:
-        """Of any two events, by id or word. If they were not asked about, what follows from the rest."""
+        """Of any two events, by id or word. Where no answer stands, what follows from the rest."""
         one, other = (e if isinstance(e, Event) else find_event(self.document, e) for e in (first, second))
         if known := self._by_pair.get((one, other)):
             return known
@@ -144,7 +144,11 @@ class Timeline:
 
     @cached_property
     def _by_pair(self) -> dict[tuple[Event, Event], Relation]:
-        return {(relation.first, relation.second): relation for relation in self.judged}
+        return {
+            (relation.first, relation.second): relation
+            for relation in self.judged
+            if relation.source != "repaired"
+        }
 
     @cached_property
     def _numbers(self) -> dict[Event, int]:

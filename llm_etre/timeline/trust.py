@@ -6,6 +6,7 @@ from pathlib import Path
 from llm_etre.corpora.benchmarks import benchmark_named
 from llm_etre.encoder.predictor import EncoderPredictor
 from llm_etre.predictions import Predictor
+from llm_etre.prompting.calibration import find_calibration
 from llm_etre.prompting.predictor import PromptPredictor
 from llm_etre.settings import read_toml
 
@@ -44,7 +45,7 @@ def trust_in(predictor: Predictor) -> Trust:
     if calibration is None:
         return Trust(model, unmeasured, better)
     measured = read_toml(Path(__file__).with_name("measured.toml")).get(calibration.name)
-    if measured and measured["fitted_on"] == calibration.fitted_on:
+    if measured and calibration == find_calibration("auto", calibration.subject):
         return Trust(model, f"It scored F1 {measured['f1']} on {measured['input']}. {_ON_NEWS}", better)
     score = f"It scored F1 {calibration.f1:.1f} on {calibration.fitted_on}, on which it was also calibrated."
     return Trust(

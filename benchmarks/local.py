@@ -28,6 +28,7 @@ WORK = {
 }
 CASES = [f"{task}:{model}" for task in WORK for model in ("smollm2-135m", "flan-t5-base")]
 CASES.remove("few-shot:flan-t5-base")  # its encoder reads both ways, so no prefix can be shared
+CASES.remove("cues:smollm2-135m")  # without a calibration it asks no cues
 BATCH_SIZES = {"score": (4, 8, 16), "generate": (10, 30)}
 
 

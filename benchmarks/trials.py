@@ -24,9 +24,12 @@ def int8(predictor):
 
 
 def compiled(predictor):
-    for layer in predictor.network.encoder.encoder.layer:
+    """From plain layers: the compiler does not take packed weights."""
+    network = load_network(predictor.checkpoint, predictor.folder, "cpu", torch.bfloat16)
+    network.use_cpu_kernels("bfloat16")
+    for layer in network.encoder.encoder.layer:
         layer.compile(dynamic=True)
-    return predictor.network
+    return network
 
 
 def unpadded(predictor):

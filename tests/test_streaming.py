@@ -132,8 +132,12 @@ def test_two_ray_workers_equal_one_process_also_when_one_is_killed(cli, encoder,
     process = start(command, source, "-m", encoder, "-o", f"two/{name}", "--workers", 2)
     partial = Path(f"two/{name}.partial")
     wait_until(lambda: partial.exists() and partial.stat().st_size, process)
-    first, _ = workers_of(process)
-    os.kill(first, signal.SIGKILL)
-    assert partial.stat().st_size < Path(f"one/{name}").stat().st_size / 2
+    process.send_signal(signal.SIGSTOP)  # or it might finish while we look
+    try:
+        first, _ = workers_of(process)
+        os.kill(first, signal.SIGKILL)
+        assert partial.stat().st_size < Path(f"one/{name}").stat().st_size / 2
+    finally:
+        process.send_signal(signal.SIGCONT)
     assert process.wait(timeout=200) == 0, process.communicate()
     assert files("one") == files("two")

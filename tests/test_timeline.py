@@ -316,6 +316,14 @@ def test_what_did_not_happen(text, expected):
         ("2020-05-01: It arrived. It had [leaked].", None, ""),
         ("2020-05-01: It [leaked] yesterday.", "2024-03-06", "2020-04-30"),
         ("## 1 May 2020\n\n- 08:15 pump [failed]", None, "2020-05-01T08:15"),
+        ("\n\n  It [sank] on 5 March 2021.", None, "2021-03-05"),
+        ("Date of birth: 2 May 1950\nShe [fell].", None, ""),
+        ("Date: 2 May 2020\nShe [fell].", None, ""),
+        ("Date: 2 May 2020\nShe [fell] yesterday.", None, "2020-05-01"),
+        ("Date: 2 May 2020\nShe [fell].\nDate: 3 May 2020\nShe left.", None, "2020-05-02"),
+        ("Yesterday, Ann left. Today she [returned].", "2024-03-06", "2024-03-06"),
+        ("Yesterday:\nAnn left. Today she [returned].", "2024-03-06", "2024-03-06"),
+        ("2020-05-01: She reported pain and was [admitted].", None, "2020-05-01"),
         ("03/04/2021\n08:15 pump [failed]", "2024-03-06", ""),
         ("[2020-05-01 08:15:02] ERROR pump [failed]", None, "2020-05-01T08:15:02"),
     ],
@@ -447,6 +455,7 @@ def test_a_table_gives_one_events_table_and_an_index(draw):
     assert [(Path("out", link).is_file(), name) for link, name in links] == [(True, "&lt;b&gt;")] * 2 + [
         (True, "x")
     ]
+    assert "--limit" in draw("notes.csv", "-o", "out", "--limit", 1, code=2).err
     draw("notes.csv", "-o", "all.json", code=1)
     assert [len(each["events"]) for each in json.loads(Path("all.json").read_text())] == [4, 1, 0]
 

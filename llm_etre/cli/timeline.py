@@ -67,6 +67,8 @@ def timeline(
     )
     for path in [*outputs.paths, *filter(None, [sheet])]:
         refuse_overwriting(path, [source, *choice.files, terms or "", pins or "", scheme or ""])
+    if texts.is_cut and (earlier := [path for path in outputs.paths if path.exists()]):
+        raise InputError(f"{earlier[0]} exists, and --limit would leave a part in its place; choose another")
     if sheet:
         refuse_labelled(sheet)
         if sheet.resolve() in map(Path.resolve, outputs.paths):

@@ -18,7 +18,7 @@ _KINDS |= dict.fromkeys(("until", "till", "by", "through", "to", "than", "betwee
 SUBORDINATE = frozenset(
     "that who which whom whose where when after before because since until while if".split()
 )
-_REPORTING = ("said", "say", "told", "tell", "report", "state", "announc", "recall", "claim", "note", "den")
+_REPORTING = ("said", "say", "told", "tell", "report", "state", "announc", "recall", "claim", "note", "deni")
 NEAR = 12  # words between an event and its date
 
 
@@ -51,25 +51,30 @@ def anchor_events(
     """An entry's stamp holds for what happened in it, and a dated heading's up to the next heading."""
     anchors: dict[Event, Anchor] = {}
     heading: Anchor | None = None
-    today, starts = written, [sentence.span[0] for sentence in sentences]
-    is_lost = False  # the last stamp's day is ambiguous, so "yesterday" and clock times are too
+    # `today` is what "yesterday" is read against, and `reached` the day of a bare clock time.
+    today = reached = written
+    is_lost = False  # the last stamp's day is ambiguous, so clock times are too
+    # A lone "Date:" says when the text was written. Several say when its parts happened.
+    dates_itself = sum(block.is_date_field for block in blocks) == 1
     for block in blocks:
         stamp = None if block.is_heading else heading
         if block.stamp:
-            base = written if block.stamp.date else today
+            base = written if block.stamp.date else reached
             period = None if is_lost and not block.stamp.date else resolve(block.stamp, base, False, order)
-            stamp = Anchor(block.stamp.span, period)
+            stamp = None if dates_itself and block.is_date_field else Anchor(block.stamp.span, period)
             if block.stamp.date:
-                today = resolve(replace(block.stamp, clock=""), written, False, order)
-                today = today if today and today.end - today.start == timedelta(days=1) else None
-                is_lost = today is None
+                reached = resolve(replace(block.stamp, clock=""), written, False, order)
+                reached = reached if reached and reached.end - reached.start == timedelta(days=1) else None
+                today, is_lost = today if block.stamp.is_relative else reached, reached is None
         heading = stamp if block.is_heading else heading
 
-        first, last = (bisect_left(starts, offset) for offset in block.span)
-        day = today  # a date in the prose holds for the clock times that follow it in its paragraph
-        for sentence in sentences[first:last]:
+        first, last = (document.sentence_at(offset) for offset in (block.span[0], block.span[1] - 1))
+        day = reached  # a date in the prose holds for the clock times that follow it in its paragraph
+        for sentence in sentences[first : last + 1]:
             found = [
-                e for e in find_expressions(document.text, sentence.span) if not stamp or e.span != stamp.span
+                e
+                for e in find_expressions(document.text, sentence.span)
+                if not block.stamp or e.span != block.stamp.span
             ]
             own: dict[Event, Anchor] = {}
             for expression in found:
@@ -126,19 +131,18 @@ def _governed(sentence: Sentence, expression: Expression) -> tuple[str, list[Eve
 
 def main_events(sentence: Sentence, start: int) -> Iterator[int]:
     """Their words from `start` on, outside reported speech, subordinate clauses and the past perfect."""
-    words, is_main = sentence.words, True
+    words, is_main, may_resume = sentence.words, True, False
     for i in range(start, len(words)):
         text = words[i].text
-        if text in SUBORDINATE or text in (",", ";"):
+        if text in SUBORDINATE or text in (",", ";") or (text == "and" and may_resume):
             is_main = text not in SUBORDINATE
-        if i in sentence.events:
-            if (
-                is_main
-                and not is_earlier(words, i)
-                and words[i - 1].text not in ("previous", "earlier", "prior")
-            ):
+        # "She reported pain and was admitted" reports no clause.
+        may_resume = may_resume and not (words[i].is_verb or text in SUBORDINATE)
+        if i in sentence.events and is_main:
+            if not is_earlier(words, i) and words[i - 1].text not in ("previous", "earlier", "prior"):
                 yield i
-            is_main = is_main and not (words[i].is_verb and text.startswith(_REPORTING))
+            if words[i].is_verb and text.startswith(_REPORTING):
+                is_main, may_resume = False, True
 
 
 def _without_rollovers(anchors: dict[Event, Anchor]) -> dict[Event, Anchor]:

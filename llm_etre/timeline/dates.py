@@ -51,6 +51,7 @@ _EXPRESSION = re.compile(
     rf"|(?<![\w/.$:])(?P<clock>{_CLOCK})(?P<zone>{_ZONE})?(?!\d)",
     re.IGNORECASE | re.MULTILINE,
 )
+_RELATIVE = re.compile(r"\b(?:last|next|this|ago|yesterday|today|tonight|tomorrow)\b", re.IGNORECASE)
 _PARTS_OF_A_DAY = re.compile(r"tonight|this\s+(?:morning|afternoon|evening)", re.IGNORECASE)
 # Where the text names no year or no day, these stand in. The first is a leap year.
 NO_DATE, _OTHER_DATE = datetime(1204, 6, 15), datetime(1312, 9, 20)
@@ -62,6 +63,10 @@ class Expression:
     date: str
     clock: str
     zone: str
+
+    @property
+    def is_relative(self) -> bool:
+        return bool(_RELATIVE.search(self.date))
 
 
 @dataclass(frozen=True, slots=True)
@@ -128,7 +133,7 @@ def read_date(text: str, today: datetime | None, is_ahead: bool, order: DateOrde
         names_a_month = one and re.search(_MONTH, text, re.IGNORECASE)
         return _period(*one, lacks="year") if one and names_a_month else None
     # dateparser looks strictly back or ahead, but "Monday" on a Monday is that very day.
-    is_named = not re.search(r"(?i)\b(?:last|next|this|ago|yesterday|today|tomorrow)\b", text)
+    is_named = not _RELATIVE.search(text)
     here = _parsed(text, today - timedelta(days=1), "future", "MDY") if is_named else None
     if here and _period(*here).start <= today < _period(*here).end:
         return _period(*here)

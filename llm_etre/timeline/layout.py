@@ -1,7 +1,7 @@
 """Headings, bullets and time-stamped lines, which end a sentence as a full stop does."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from llm_etre.documents import Span
 from llm_etre.timeline.dates import Expression, find_expressions
@@ -11,7 +11,7 @@ _MARK = re.compile(
     r"\s*(?:(#{1,6}\s|[-*+\u2022\u2013\u2014\u25e6>|]\s|\(?\d{1,3}[.)]\s|[a-z]\)\s)\s*)?[\[(*_]*"
 )
 _FIELD = re.compile(r"(?:[A-Z][\w /]{0,24}):\s*")  # "Date: ", "Plan:"
-_AFTER_A_STAMP = re.compile(r"[\])*_]*(?:\s*[:|\u2013\u2014-]|\t|\s*$|,?\s+[A-Z\[])")
+_AFTER_A_STAMP = re.compile(r"[\])*_]*(?:\s*[:|\u2013\u2014-]|\t|\s*$)")
 SHORT_LINE = 50  # characters; wrapped prose has longer ones
 
 
@@ -22,6 +22,7 @@ class Block:
     span: Span
     stamp: Expression | None  # the date or time that opens it
     is_heading: bool
+    is_date_field: bool
 
 
 def blocks_of(text: str) -> list[Block]:
@@ -31,7 +32,7 @@ def blocks_of(text: str) -> list[Block]:
         mark = _MARK.match(text, line.start(), line.end())
         assert mark
         field = _FIELD.match(text, mark.end(), line.end())
-        is_dated_field = field and field[0].lower().startswith(("date", "time"))
+        is_dated_field = field and re.fullmatch(r"(?i)(?:date|time|date(?:/| and )time):\s*", field[0])
         opening = field.end() if field and is_dated_field else mark.end()
         stamp = next(find_expressions(text, (opening, min(line.end(), opening + 60))), None)
         words = text[mark.end() : line.end()].strip()
@@ -41,7 +42,8 @@ def blocks_of(text: str) -> list[Block]:
         # Wrapped prose may bring a date to the start of a line, in the middle of its sentence.
         is_stamped = stamp and stamp.span[0] == opening
         if stamp and is_stamped and not _AFTER_A_STAMP.match(text, stamp.span[1], line.end()):
-            is_stamped = has_ended and not stamp.date.isalpha()
+            is_prose = stamp.is_relative or (stamp.date.isalpha() and not stamp.clock)  # "Monday, he left"
+            is_stamped = not is_prose and bool(has_ended or mark[1] or blocks[-1].stamp)
         elif is_stamped and not (has_ended or mark[1] or blocks[-1].stamp):
             is_stamped = False
         stamp = stamp if is_stamped else None
@@ -50,9 +52,11 @@ def blocks_of(text: str) -> list[Block]:
             stamp and not any(map(str.isalnum, text[stamp.span[1] : line.end()]))
         )
         is_short = len(previous) < SHORT_LINE and words[:1].isupper() and not previous.endswith(",")
+        is_date_field = bool(is_dated_field and stamp and stamp.date)
+        indent = len(line[0]) - len(line[0].lstrip())
         if is_apart or mark[1] or stamp or field or is_short:
-            blocks.append(Block(line.span(), stamp, is_heading))
+            blocks.append(Block((line.start() + indent, line.end()), stamp, is_heading, is_date_field))
         else:
-            blocks[-1] = Block((blocks[-1].span[0], line.end()), blocks[-1].stamp, False)
+            blocks[-1] = replace(blocks[-1], span=(blocks[-1].span[0], line.end()))
         previous, previous_end, was_heading = words, line.end(), is_heading
     return blocks

@@ -24,7 +24,7 @@ class Texts:
         if day and not document_day(day, order):
             raise InputError(f"the date {str(day)!r} is ambiguous or no day; write it as YYYY-MM-DD")
         self.source, self._day, self._order, self._limit = Source(source), day, order, limit
-        self.problems, self.count = Problems(), 0
+        self.problems, self.count, self.is_cut = Problems(), 0, False
         columns: dict[str, object] = {}
         for text in self._checked():
             if isinstance(text, InputError):
@@ -38,7 +38,7 @@ class Texts:
 
     @property
     def is_collection(self) -> bool:
-        return self.count + self.problems.count > 1 or self.source.is_folder
+        return self.count + self.problems.count > 1 or self.is_cut or self.source.is_folder
 
     def stamp(self) -> str:
         """Changes when the input does."""
@@ -50,6 +50,7 @@ class Texts:
     def _checked(self) -> Iterator[Text | InputError]:
         for number, record in enumerate(self.source):
             if number == self._limit:
+                self.is_cut = True
                 return
             if isinstance(record, InputError):
                 yield record

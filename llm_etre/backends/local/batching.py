@@ -13,7 +13,7 @@ from llm_etre.backends.local.prompter import Tokens
 from llm_etre.backends.protocol import Request
 
 PASSES_A_TREE = 16
-PASSES_A_DECODER = 6  # encoder passes that share one run of the decoder
+PASSES_A_DECODER = 12  # encoder passes that share one run of the decoder
 SHORT_REPLY = 48  # tokens
 MAX_ROWS = 256  # bounds the logits: rows x vocabulary
 

@@ -52,6 +52,10 @@ def fuse(network: Any) -> None:
         is_gated_t5 = type(parent).__name__ == "T5DenseGatedActDense"
         if is_gated_t5 and isinstance(parent.wi_0, PackedLinear) and isinstance(parent.act, nn.GELU):
             parent.wi_0.activation, parent.act = ("gelu", [], "tanh"), nn.Identity()
+        # BERT and its kin.
+        is_gelu = type(getattr(parent, "intermediate_act_fn", None)).__name__ == "GELUActivation"
+        if is_gelu and isinstance(getattr(parent, "dense", None), PackedLinear):
+            parent.dense.activation, parent.intermediate_act_fn = ("gelu", [], "none"), nn.Identity()
 
 
 def use_matmul_attention(network: Any) -> None:

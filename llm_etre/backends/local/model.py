@@ -64,7 +64,7 @@ class LanguageModel:
         if on_cpu and dtype == "bfloat16" and (self.takes_tree or config.model_type == "t5"):
             use_matmul_attention(self.network)
         # Tokens in one pass. On a CPU, more would only leave its caches and add masked attention.
-        self.pass_tokens = batch_tokens or (1024 if on_cpu else 8192)
+        self.pass_tokens = batch_tokens or (512 if on_cpu else 8192)
         self.tree_tokens = min(self.pass_tokens, 256 if on_cpu else 2048)
         room = torch.cuda.mem_get_info(self.device)[0] / 4 if self.device.type == "cuda" else CPU_CACHE_BYTES
         # A power of two on a GPU, so that small changes in free memory leave the batches as they are.

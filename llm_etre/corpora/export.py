@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TextIO
 
 from llm_etre.corpora.rows import offset_column
+from llm_etre.corpora.sources import TIMEML
 from llm_etre.corpora.timeml_writer import timeml_text
 from llm_etre.documents import TAGS, Corpus, Document, Pair
 from llm_etre.errors import InputError
@@ -13,9 +14,9 @@ from llm_etre.files import replacing
 from llm_etre.tables import column_name, table_writer
 
 
-def is_timeml_target(path: Path | None) -> bool:
+def is_timeml_target(path: Path) -> bool:
     """A .tml file, or a folder for them."""
-    return path is not None and (path.suffix.lower() in (".tml", ".xml") or path.is_dir())
+    return path.suffix.lower() in TIMEML or path.is_dir()
 
 
 def export_table(file: TextIO, corpus: Corpus, context: int | None, path: Path | None) -> None:

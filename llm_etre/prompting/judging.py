@@ -1,7 +1,7 @@
 """One sample's answers about one pair as a verdict, for each kind of strategy."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -28,8 +28,11 @@ def label_verdict(answer: Answer) -> Verdict:
 def passage_verdict(intervals: Sequence[Interval | None], rules: Rules) -> Verdict:
     relations = point_relations(*intervals)
     label = rules.decode(relations)
-    points = {point: [float(r is relation) for r in RELATIONS] for point, relation in relations.items()}
-    return Verdict(label, Status.OK, f"{label}: {rules.describe(label)}", {}, relations, points)
+    return Verdict(label, Status.OK, f"{label}: {rules.describe(label)}", {}, relations, _certain(relations))
+
+
+def _certain(relations: Mapping[str, PointRelation]) -> dict[str, list[float]]:
+    return {point: [float(r is relation) for r in RELATIONS] for point, relation in relations.items()}
 
 
 def failure(answers: Sequence[Answer]) -> Verdict | None:
@@ -73,8 +76,6 @@ class PointJudge:
         return values
 
     def verdicts(self, cases: Sequence[tuple[Pair, Sequence[Answer]]]) -> list[Verdict]:
-        if not cases:
-            return []
         evidence, calibration, labels = self.evidence, self._calibration, self._rules.labels
         numbers = calibration.numbers if calibration else None
         log_odds = np.array([self.log_odds(answers) for _, answers in cases])
@@ -99,14 +100,11 @@ class PointJudge:
                 status = Status.CONTRADICTORY
 
             # Bare answers say nothing about confidence, unless a calibration has weighed them.
-            is_graded = calibration or any(answer.probabilities for answer in answers)
-            points = {
-                point: distributions[row, POINTS.index(point)].tolist()
-                if is_graded
-                else [float(r is relation) for r in RELATIONS]
-                for point, relation in relations.items()
-            }
-            shares = dict(zip(labels, probabilities[row].tolist(), strict=True)) if is_graded else {}
+            if calibration or any(answer.probabilities for answer in answers):
+                points = {point: distributions[row, POINTS.index(point)].tolist() for point in relations}
+                shares = dict(zip(labels, probabilities[row].tolist(), strict=True))
+            else:
+                points, shares = _certain(relations), {}
             verdicts.append(failure(answers) or Verdict(label, status, reason, shares, relations, points))
         return verdicts
 

@@ -78,10 +78,7 @@ class Labelling(ModelJob):
     def run(self, collection: Collection, cluster: Cluster | None, show: Callable[[str], None]) -> Tally:
         """`show` gets the explanations. Without an output file, the rows go to standard output."""
         self.prepare(collection.pairs, cluster)
-        run = fingerprint(collection.stamp(), self.predictor.describe(), self.predictor.scheme.describe())
-        outputs = (
-            partial_files([self._output], f"{run} {self._consistent}") if self._output else nullcontext()
-        )
+        outputs = partial_files([self._output], self._identity(collection)) if self._output else nullcontext()
         with (
             outputs as files,
             progress("pairs", len(collection) * (len(collection) > self.chunk_size)) as advance,
@@ -106,3 +103,8 @@ class Labelling(ModelJob):
                     sys.stdout.flush()
                 advance(done.tally.pairs)
         return tally
+
+    def _identity(self, collection: Collection) -> str:
+        """It hashes the whole input, so it is asked for only where there is a file to resume."""
+        run = fingerprint(collection.stamp(), self.predictor.describe(), self.predictor.scheme.describe())
+        return f"{run} {self._consistent}"

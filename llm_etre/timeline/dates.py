@@ -9,6 +9,7 @@ from functools import lru_cache
 from typing import Any, Literal
 
 from llm_etre.documents import Span
+from llm_etre.errors import InputError
 
 DateOrder = Literal["DMY", "MDY"]
 
@@ -170,8 +171,10 @@ def _period(moment: datetime, unit: str, lacks: str = "") -> Period:
     return Period(first, past, "" if lacks else value, lacks)
 
 
-def document_day(given: str | date, order: DateOrder | None) -> Period | None:
-    """None unless it names one day for certain."""
+def document_day(given: str | date, order: DateOrder | None) -> Period:
+    """It must name one day for certain."""
     found = next(find_expressions(text := str(given).strip(), (0, len(text))), None)
     day = found and found.date and read_date(found.date, None, False, order)
-    return day if day and not day.lacks and day.end - day.start == timedelta(days=1) else None
+    if not day or day.lacks or day.end - day.start != timedelta(days=1):
+        raise InputError(f"the date {str(given)!r} is ambiguous or no day; write it as YYYY-MM-DD")
+    return day

@@ -39,8 +39,6 @@ class Text:
         if not self.text.strip():
             raise InputError("the text is empty")
         day = document_day(self.date, order) if self.date else None
-        if self.date and day is None:
-            raise InputError(f"the date {str(self.date)!r} is ambiguous or no day; write it as YYYY-MM-DD")
         text, marked = (self.text, {}) if self.events else strip_tags(self.text)
         return Document(self.id, text, self.events or tuple(marked.values())), day
 

@@ -79,13 +79,8 @@ class TimelineRun(TimelineMaker):
         """Returns the pairs' tally, and how many documents failed. Each of those is reported at once."""
         outputs, extras = self._outputs, self._extras
         self.prepare(self.pairs(texts), cluster)
-        run = fingerprint(
-            texts.stamp(),
-            self.predictor.describe(),
-            repr((self.predictor.scheme, self.options, outputs, extras)),
-        )
         with (
-            partial_files(outputs.paths, run) if outputs.paths else nullcontext() as files,
+            partial_files(outputs.paths, self._identity(texts)) if outputs.paths else nullcontext() as files,
             progress("documents", texts.count * outputs.is_collection) as advance,
         ):
             state = files.state if files else {}
@@ -127,6 +122,10 @@ class TimelineRun(TimelineMaker):
         if extras.sheet:
             sheet.write_sheet(extras.sheet, drawn)
         return tally, failed
+
+    def _identity(self, texts: Texts) -> str:
+        settings = repr((self.predictor.scheme, self.options, self._outputs, self._extras))
+        return fingerprint(texts.stamp(), self.predictor.describe(), settings)
 
 
 def weighed(texts: Texts) -> Iterator[tuple[int, int, tuple[int, Text]]]:

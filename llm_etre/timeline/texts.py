@@ -21,8 +21,8 @@ class Texts:
         order: DateOrder | None = None,
         limit: int | None = None,
     ) -> None:
-        if day and not document_day(day, order):
-            raise InputError(f"the date {str(day)!r} is ambiguous or no day; write it as YYYY-MM-DD")
+        if day:
+            document_day(day, order)  # once, and not as a fault of each document
         self.source, self._day, self._order, self._limit = Source(source), day, order, limit
         self.problems, self.count, self.is_cut = Problems(), 0, False
         columns: dict[str, object] = {}

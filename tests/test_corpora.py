@@ -66,6 +66,11 @@ def test_always_before(corpora, name, f1):
     assert round(score(corpus.labels, ["BEFORE"] * len(corpus)).f1, 1) == f1
 
 
+def test_a_benchmark_has_no_gold_in_another_scheme_of_the_same_name(corpora):
+    own = write("tbdense.toml", '[labels]\nBEFORE = {rule = "ss <"}\nAFTER = {rule = "ss >"}')
+    assert set(load_corpus("tbdense:dev", own).labels) == {None}
+
+
 def test_the_other_spelling_of_sarkozy(corpora, monkeypatch, tmp_path):
     for folder in ("matres", "timeml/te3-platinum"):
         (tmp_path / "data" / folder).mkdir(parents=True)

@@ -8,7 +8,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Literal
 
-from llm_etre.algebra import Scheme, infer_scheme, load_scheme
+from llm_etre.algebra import SCHEMES, Scheme, infer_scheme, load_scheme
 from llm_etre.corpora.benchmarks import BENCHMARKS, benchmark_named, load_benchmark
 from llm_etre.corpora.rows import Entry, row_pairs
 from llm_etre.corpora.sources import Input, Record, Source
@@ -88,6 +88,10 @@ class Collection:
         labels, columns, stated = self._survey(most_held)
         schemes = chain((scheme for scheme in known if scheme.name in stated), map(_bundled, stated))
         self.scheme = self._wanted or next(schemes, None) or infer_scheme(labels, known)
+        # A user's own file may have a bundled scheme's name, and other rules.
+        name = self.scheme.name
+        is_namesake = name in SCHEMES and self.scheme.fingerprint != load_scheme(name).fingerprint
+        self._own_name = "" if is_namesake else name
         self.columns, self._label = list(columns), cache(self.scheme.find)
         if self.problems.count or not all(map(self._label, labels)):
             self._list_problems()
@@ -101,7 +105,7 @@ class Collection:
             raise InputError(str(self.problems))
         if not self.total:
             raise InputError(f"{self.name} holds no event pairs")
-        self.is_labelled = bool(labels) or self.scheme.name in stated
+        self.is_labelled = bool(labels) or self._own_name in stated
 
     def __len__(self) -> int:
         return min(self.total, self._limit or self.total)
@@ -158,7 +162,7 @@ class Collection:
     def _checked(self) -> Iterator[Entry | InputError]:
         for entry in self._scan() if self._held is None else self._held:
             if isinstance(entry, Entry) and entry.label:
-                label = self._label(entry.label) if entry.scheme in ("", self.scheme.name) else ""
+                label = self._label(entry.label) if entry.scheme in ("", self._own_name) else ""
                 if label is None:
                     problem = unknown(f"{self.scheme.name} label", entry.label, self.scheme.labels)
                     hint = "" if self._wanted else "; for labels of your own, give --scheme FILE.toml"

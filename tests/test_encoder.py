@@ -24,7 +24,7 @@ from llm_etre import (
     train_encoder,
 )
 from llm_etre.backends.local import scoring
-from llm_etre.backends.local.kernels import QuickDropout
+from llm_etre.backends.local.dropout import QuickDropout
 from llm_etre.backends.local.source import resolve
 from llm_etre.encoder.network import Network
 from llm_etre.encoder.recipe import Recipe

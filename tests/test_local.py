@@ -7,57 +7,15 @@ import tiny_models
 import torch
 import transformers as tf
 from conftest import DEMO_PAIRS, SENTENCE
+from reference import Reference, exchanges, predictor
 
 from llm_etre import Pair, PromptPredictor, load_corpus
 from llm_etre.backends import Request
-from llm_etre.backends.local.kernels import ExactHead
+from llm_etre.backends.local.head import ExactHead
 from llm_etre.backends.local.model import context_limit
 
 KINDS = ["llama", "gpt2", "sliding", "alibi", "t5", "bart"]
 PAIRS = load_corpus(DEMO_PAIRS).pairs[:6]
-
-
-def predictor(folder, strategy="unified", **settings):
-    return PromptPredictor(f"hf:{folder}", strategy, **{"dtype": "float32", "store": False} | settings)
-
-
-class Reference:
-    """Plain transformers, one prompt at a time."""
-
-    def __init__(self, folder):
-        self.network = tiny_models.auto_class(tf.AutoConfig.from_pretrained(folder)).from_pretrained(folder)
-        self.tokenizer = tf.AutoTokenizer.from_pretrained(folder)
-        self.is_causal = not self.network.config.is_encoder_decoder
-
-    def prompt(self, messages):
-        if self.tokenizer.chat_template:
-            chat = [{"role": role, "content": text} for role, text in messages]
-            return self.tokenizer.apply_chat_template(chat, add_generation_prompt=True)["input_ids"]
-        return self.tokenizer.encode(messages[0][1])
-
-    @torch.no_grad()
-    def logprobs(self, messages, choices):
-        totals, prompt = [], self.prompt(messages)
-        for choice in choices:
-            lead = " " if self.is_causal and not self.tokenizer.chat_template else ""
-            tokens = self.tokenizer.encode(lead + choice, add_special_tokens=False)
-            if self.is_causal:
-                logits = self.network(torch.tensor([prompt + tokens])).logits[0, len(prompt) - 1 : -1]
-            else:
-                logits = self.network(torch.tensor([prompt]), labels=torch.tensor([tokens])).logits[0]
-            totals.append(logits.log_softmax(-1)[range(len(tokens)), tokens].sum())
-        return torch.stack(totals).log_softmax(0).tolist()
-
-    def greedy(self, messages, limit):
-        prompt = torch.tensor([self.prompt(messages)])
-        output = self.network.generate(prompt, max_new_tokens=limit, do_sample=False)[0].tolist()
-        return self.tokenizer.decode(
-            [t for t in output[prompt.shape[1] if self.is_causal else 1 :] if t != 1]
-        )
-
-
-def exchanges(predictions):
-    return [exchange for prediction in predictions for exchange in prediction.exchanges]
 
 
 @pytest.mark.parametrize("strategy", ["unified", "classification"])
@@ -84,8 +42,10 @@ def test_the_head_tells_apart_what_bfloat16_ties():
     projection.weight[:] = torch.tensor([[20, 0], [20, 2**-6]] + [[30, 0]] * 38)
     states = torch.ones(1, 2, dtype=torch.bfloat16)
     assert projection(states)[0, :2].tolist() == [20, 20]
-    ExactHead(projection).wanted = [0, 1]
-    assert projection(states)[0, :2].tolist() == [20, 20 + 2**-6]
+    head = ExactHead(projection)
+    for alone in (False, True):
+        with head.wanting([0, 1], alone):
+            assert projection(states)[0, :2].tolist() == [20, 20 + 2**-6]
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -171,7 +131,7 @@ def test_a_nested_context_limit_is_found():
 
 def test_a_changed_model_or_dtype_is_never_served_an_old_reply(tmp_path, cli):
     def scores(*options):
-        return cli("predict", SENTENCE, "-m", "hf:m", *options).column("ss_before")
+        return cli("predict", DEMO_PAIRS, "--limit", "4", "-m", "hf:m", *options).column("ss_before")
 
     tiny_models.save("llama", tmp_path / "m")
     first = scores("--dtype", "float32")

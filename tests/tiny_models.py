@@ -26,6 +26,10 @@ T5 = {
 }
 KINDS = {
     "llama": (tf.LlamaConfig, DECODER),
+    "mistral": (tf.MistralConfig, DECODER | {"sliding_window": None}),
+    "qwen2": (tf.Qwen2Config, DECODER),
+    "qwen3": (tf.Qwen3Config, DECODER | {"head_dim": 16}),
+    "smollm3": (tf.SmolLM3Config, DECODER),
     "gpt2": (tf.GPT2Config, {"n_embd": 32, "n_layer": 2, "n_head": 4, "initializer_range": 0.2}),
     "sliding": (tf.MistralConfig, DECODER | {"sliding_window": 8}),
     "alibi": (tf.BloomConfig, {"hidden_size": 32, "n_layer": 2, "n_head": 4, "initializer_range": 0.2}),

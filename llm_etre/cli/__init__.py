@@ -1,5 +1,7 @@
 """The `llm-etre` command. Each command imports its work only when it runs."""
 
+import atexit
+import gc
 import os
 import sys
 
@@ -37,6 +39,9 @@ app.add_typer(store.app, name="store")
 
 def main(args: list[str] | None = None) -> None:
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    # Looking for cycles among the libraries' objects would take a quarter of a short command's time.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         app(args, prog_name="llm-etre")
     except (InputError, RunStopped, OSError) as error:

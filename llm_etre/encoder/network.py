@@ -9,7 +9,8 @@ import transformers
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
-from llm_etre.backends.local.kernels import use_matmul_attention, use_quick_dropout
+from llm_etre.backends.local.attention import use_matmul_attention
+from llm_etre.backends.local.dropout import use_quick_dropout
 from llm_etre.backends.local.memory import Halving
 from llm_etre.backends.local.model import context_limit, loading
 from llm_etre.backends.local.source import Source

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 # What a chat template writes when the model reasons before it answers.
 THINKING = ("<think>", "enable_thinking", "<|channel|>", "[THINK]")
+BRIEF_REPLY = 16  # tokens
 
 
 class LocalBackend:
@@ -96,8 +97,14 @@ class LocalBackend:
     def _timed(
         self, answer: Callable[["LanguageModel", Sequence["Job"]], Finished], jobs: Sequence["Job"]
     ) -> Finished:
+        from llm_etre.backends.local.batching import new_tokens
+
         with self._lock:
             started = time.perf_counter()
-            finished = answer(self.model, jobs)
+            model, work = self.model, partial(answer, self.model)
+            # Each token of a reply reads all the weights, and two lanes would read them twice.
+            is_brief = all(job.choices or job.request.max_tokens <= BRIEF_REPLY for job in jobs)
+            parts = model.lanes.run(work, jobs, new_tokens(model, jobs)) if is_brief else [work(jobs)]
+            finished = [each for part in parts for each in part]
             seconds = round((time.perf_counter() - started) / len(finished), 6)
         return [(index, replace(reply, seconds=seconds)) for index, reply in finished]

@@ -70,6 +70,14 @@ def generation_batches(model: LanguageModel, jobs: list[Job]) -> Iterator[list[J
     yield from _padded_batches(rows, model.cache_tokens)
 
 
+def new_tokens(model: LanguageModel, jobs: Sequence[Job]) -> list[int]:
+    """What each job adds to its batch's reading, beyond the prefix that all of them share."""
+    return [
+        len(job.prompt) - (shared_length(other.prompt, job.prompt) if model.takes_tree else 0)
+        for job, other in zip(jobs, [jobs[-1], *jobs], strict=False)
+    ]
+
+
 def cached_length(model: LanguageModel, prompt: Tokens) -> int:
     """What a prompt takes of the cache's budget. T5 keeps one vector a token, not two for each layer."""
     return len(prompt) if model.caches_prompt else len(prompt) // 16

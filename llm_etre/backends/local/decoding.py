@@ -1,6 +1,6 @@
 """Prompts that a model has read, ready to be continued in several ways each."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
@@ -9,18 +9,24 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers.cache_utils import DynamicCache, DynamicLayer, EncoderDecoderCache
 from transformers.modeling_outputs import BaseModelOutput
 
+from llm_etre.backends.local.attention import VECTOR
 from llm_etre.backends.local.model import LanguageModel
 from llm_etre.backends.local.prefix_tree import PrefixTree
 from llm_etre.backends.local.prompter import Tokens
 from llm_etre.errors import InputError
-
-SPARE_TOKENS = 24
 
 
 def pad(model: LanguageModel, rows: Sequence[Sequence[int]], side: str = "right") -> tuple[Tensor, Tensor]:
     """Values and attention mask, both (rows, longest)."""
     padded = pad_sequence([model.tensor(row) for row in rows], True, padding_value=-1, padding_side=side)
     return padded.clamp(min=0), (padded >= 0).long()
+
+
+def passes(lengths: Sequence[int], tokens: int) -> Iterator[slice]:
+    """Runs of rows that come to about so many tokens. The rows are sorted, the longest first."""
+    start = 0
+    while start < len(lengths):
+        yield slice(start, start := start + max(1, tokens // lengths[start]))
 
 
 class Decoding:
@@ -84,9 +90,11 @@ class Decoding:
     def _encode(self, prompts: Sequence[Tokens]) -> None:
         model, encoder = self._model, self._model.network.get_encoder()
         tokens, self._mask = pad(model, prompts)
-        step = max(1, model.pass_tokens // tokens.shape[1])
-        parts = zip(tokens.split(step), self._mask.split(step), strict=True)
-        self._encoded = torch.cat([encoder(input_ids=t, attention_mask=m)[0] for t, m in parts])
+        encoded = tokens.new_zeros((*tokens.shape, model.network.config.hidden_size), dtype=model.dtype)
+        for rows in passes(list(map(len, prompts)), model.pass_tokens):
+            part = rows, slice(max(map(len, prompts[rows])))
+            encoded[part] = encoder(input_ids=tokens[part], attention_mask=self._mask[part])[0]
+        self._encoded = encoded
         self._cache = EncoderDecoderCache(_growing_cache(), DynamicCache())
         self.advance(model.tensor([model.decoder_start] * len(prompts)))
 
@@ -102,7 +110,9 @@ class _GrowingLayer(DynamicLayer):
         if not self.is_initialized:
             self.lazy_initialization(*new)
         if not self._buffers or stop > self._buffers[0].shape[2]:
-            self._buffers = [x.new_empty(*x.shape[:2], stop + SPARE_TOKENS, x.shape[3]) for x in new]
+            # Zeros, since attention reads the spare room too.
+            room = (stop // VECTOR + 2) * VECTOR
+            self._buffers = [x.new_zeros(*x.shape[:2], room, x.shape[3]) for x in new]
             kept: Any = (self.keys, self.values) if start else ()
             for buffer, old in zip(self._buffers, kept, strict=False):
                 buffer[:, :, :start] = old

@@ -11,7 +11,10 @@ import torch
 import transformers
 from transformers.cache_utils import DynamicCache, DynamicLayer
 
-from llm_etre.backends.local.kernels import ExactHead, fuse, use_matmul_attention
+from llm_etre.backends.local.attention import use_matmul_attention
+from llm_etre.backends.local.head import ExactHead
+from llm_etre.backends.local.kernels import LLAMAS, fuse
+from llm_etre.backends.local.lanes import Lanes
 from llm_etre.backends.local.memory import placement
 from llm_etre.backends.local.prompter import Prompter
 from llm_etre.backends.local.source import Source
@@ -37,6 +40,9 @@ class LanguageModel:
             absorb_cross_attention(self.network)
         fuse(self.network)
         self.head = ExactHead(self.network.get_output_embeddings())
+        # Others may add to their logits by column.
+        self.has_plain_head = config.model_type in ("t5", *map(str.lower, LLAMAS))
+        self.lanes = Lanes(self.network, self.device)
 
         self.parameters = inspect.signature(self.network.forward).parameters
         self.cache_name = "cache" if "cache" in self.parameters else "past_key_values"
@@ -61,11 +67,12 @@ class LanguageModel:
         self.decoder_start = [token for token in start if token is not None]
 
         on_cpu = self.device.type == "cpu"
-        if on_cpu and dtype == "bfloat16" and (self.takes_tree or config.model_type == "t5"):
+        is_sparse = on_cpu and dtype == "bfloat16" and (self.takes_tree or config.model_type == "t5")
+        if is_sparse:
             use_matmul_attention(self.network)
         # Tokens in one pass. On a CPU, more would only leave its caches and add masked attention.
-        self.pass_tokens = batch_tokens or (512 if on_cpu else 8192)
-        self.tree_tokens = min(self.pass_tokens, 256 if on_cpu else 2048)
+        self.pass_tokens = batch_tokens or (1024 if on_cpu else 8192)
+        self.tree_tokens = min(self.pass_tokens, 2048 if not on_cpu else 512 if is_sparse else 256)
         room = torch.cuda.mem_get_info(self.device)[0] / 4 if self.device.type == "cuda" else CPU_CACHE_BYTES
         # A power of two on a GPU, so that small changes in free memory leave the batches as they are.
         room = room if on_cpu else 2 ** (int(room).bit_length() - 1)

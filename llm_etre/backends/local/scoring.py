@@ -16,6 +16,7 @@ from llm_etre.backends.protocol import Finished, Reply
 from llm_etre.errors import RunStopped
 
 Place = tuple[int, int]  # a row, and how many of its fed tokens come before
+Logits = tuple[dict[Place, int], Tensor]  # each place's row in a matrix
 
 
 @dataclass(frozen=True)
@@ -42,16 +43,21 @@ def score(model: LanguageModel, jobs: Sequence[Job]) -> Finished:
             for position in range(common, len(choice)):
                 reads[row, position].append((number, index, choice[position]))
 
-    model.head.wanted = sorted({token for wanted in reads.values() for _, _, token in wanted})
+    tokens = sorted({token for wanted in reads.values() for _, _, token in wanted})
+    # If a job's choices all part at one place, the normaliser cancels, and the other tokens are not needed.
+    alone = model.has_plain_head and len(reads) == len(jobs)
+    columns = {token: column if alone else token for column, token in enumerate(tokens)}
     logits_at = _tree_logits if model.takes_tree else _padded_logits if model.is_causal else _decoder_logits
     totals = [[0.0] * len(job.choices) for job in jobs]
-    for places, logits in logits_at(model, jobs, rows, list(reads)):
-        wanted = [(i, *read) for i, place in enumerate(places) for read in reads[place]]
-        values = logits.float().log_softmax(-1)[[w[0] for w in wanted], [w[3] for w in wanted]]
-        require_numbers(values)
-        for (_, number, index, _), value in zip(wanted, values.tolist(), strict=True):
-            totals[number][index] += value
-    model.head.wanted = []
+    with model.head.wanting(tokens, alone):
+        for places, logits in logits_at(model, jobs, rows, list(reads)):
+            wanted = [(row, *read) for place, row in places.items() for read in reads[place]]
+            logits = logits.float()
+            torch.log_softmax(logits, -1, out=logits)
+            values = logits[[w[0] for w in wanted], [columns[w[3]] for w in wanted]]
+            require_numbers(values)
+            for (_, number, index, _), value in zip(wanted, values.tolist(), strict=True):
+                totals[number][index] += value
 
     return [
         (index, Reply(logprobs=torch.tensor(total).log_softmax(0).tolist(), prompt_tokens=len(job.prompt)))
@@ -67,34 +73,36 @@ def require_numbers(values: Tensor) -> None:
 
 def _tree_logits(
     model: LanguageModel, jobs: Sequence[Job], rows: list[_Row], places: list[Place]
-) -> Iterator[tuple[list[Place], Tensor]]:
+) -> Iterator[Logits]:
     tree = PrefixTree([jobs[row.job].prompt + row.fed for row in rows])
     at_node = defaultdict(list)
     for row, position in places:
         at_node[tree.paths[row][len(jobs[rows[row].job].prompt) - 1 + position]].append((row, position))
     for nodes, logits in tree.run(model, list(at_node)):
-        repeats = [i for i, node in enumerate(nodes) for _ in at_node[node]]
-        yield [place for node in nodes for place in at_node[node]], logits[repeats]
+        yield {place: i for i, node in enumerate(nodes) for place in at_node[node]}, logits
 
 
 def _padded_logits(
     model: LanguageModel, jobs: Sequence[Job], rows: list[_Row], places: list[Place]
-) -> Iterator[tuple[list[Place], Tensor]]:
+) -> Iterator[Logits]:
     """Padding on the right cannot reach a causal model's answer, whatever its attention is like."""
     tokens, mask = pad(model, [jobs[row.job].prompt + row.fed for row in rows])
     columns = [len(jobs[rows[row].job].prompt) - 1 + position for row, position in places]
     logits = model.forward(
         input_ids=tokens, attention_mask=mask, logits_to_keep=mask.shape[1] - min(columns)
     ).logits
-    yield places, logits[[row for row, _ in places], [column - mask.shape[1] for column in columns]]
+    logits = logits[[row for row, _ in places], [column - mask.shape[1] for column in columns]]
+    yield {place: i for i, place in enumerate(places)}, logits
 
 
 def _decoder_logits(
     model: LanguageModel, jobs: Sequence[Job], rows: list[_Row], places: list[Place]
-) -> Iterator[tuple[list[Place], Tensor]]:
+) -> Iterator[Logits]:
     """The encoder reads each prompt once, for all its choices."""
     decoding = Decoding(model, [job.prompt for job in jobs], [row.job for row in rows])
-    logits = decoding.logits[:, None]
+    if first := {place: place[0] for place in places if not place[1]}:
+        yield first, decoding.logits
     if any(row.fed for row in rows):
-        logits = torch.cat([logits, decoding.advance(pad(model, [row.fed for row in rows])[0])], 1)
-    yield places, logits[[row for row, _ in places], [position for _, position in places]]
+        fed = pad(model, [row.fed for row in rows])[0]
+        later = {(row, position): row * fed.shape[1] + position - 1 for row, position in places if position}
+        yield later, decoding.advance(fed).flatten(0, 1)

@@ -1,0 +1,58 @@
+"""Two halves of a batch at once, each on half of a CPU's threads.
+
+Python's work for one half then hides behind the other's arithmetic, and threads wait less for each other.
+Only a batch's content decides how it is split, so its numbers are the same in every run.
+"""
+
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
+from itertools import accumulate
+from typing import TypeVar
+
+import torch
+from torch import nn
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+LEAST_TOKENS = 256  # in each half. With fewer, reading the weights twice costs more than it saves.
+
+
+class Lanes:
+    def __init__(self, network: nn.Module, device: torch.device) -> None:
+        self._on_cpu, self._threads = device.type == "cpu", torch.get_num_threads()
+        self._pool = ThreadPoolExecutor(2, initializer=self._take_half)
+        self._stop = threading.Event()
+        for module in network.modules():
+            if isinstance(module, nn.Embedding):  # every pass starts here
+                module.register_forward_pre_hook(self._check)
+
+    def run(
+        self, work: Callable[[Sequence[Item]], Result], batch: Sequence[Item], tokens: Sequence[int]
+    ) -> list[Result]:
+        """The results of the batch's parts, in order. `tokens` is the work that each item adds."""
+        sums = list(accumulate(tokens))
+        middle = min(range(len(sums)), key=lambda place: abs(2 * sums[place] - sums[-1]))
+        first, second = sums[middle], sums[-1] - sums[middle]
+        if not self._on_cpu or min(first, second) < max(LEAST_TOKENS, 0.4 * sums[-1]):
+            return [work(batch)]
+        halves = batch[: middle + 1], batch[middle + 1 :]
+        if self._threads == 1:
+            return list(map(work, halves))
+        futures = [self._pool.submit(work, half) for half in halves]
+        try:
+            return [future.result() for future in futures]
+        finally:
+            self._stop.set()  # after Ctrl-C or an error, a half still runs
+            wait(futures)
+            self._stop.clear()
+            torch.set_num_threads(self._threads)  # the lanes' count is the default for new threads too
+
+    def _take_half(self) -> None:
+        torch.get_num_threads()  # a thread's first call would reset its count
+        torch.set_num_threads(self._threads // 2)
+
+    def _check(self, *_: object) -> None:
+        if self._stop.is_set():
+            raise CancelledError

@@ -1,0 +1,109 @@
+"""The CPU's fast paths give transformers' own numbers."""
+
+import math
+import random
+import signal
+import threading
+
+import pytest
+import safetensors.torch
+import tiny_models
+import torch
+from conftest import DEMO_PAIRS
+from reference import Reference, exchanges, predictor
+
+from llm_etre import load_corpus
+from llm_etre.backends import Request
+from llm_etre.backends.local.attention import use_matmul_attention
+from llm_etre.backends.local.kernels import LLAMAS, GatedLayer, RootMeanSquare
+
+PAIRS = load_corpus(DEMO_PAIRS).pairs
+
+
+@pytest.fixture
+def two_threads():
+    before = torch.get_num_threads()
+    torch.set_num_threads(2)
+    yield
+    torch.set_num_threads(before)
+
+
+def random_requests(seed, choices):
+    """Prompts that share starts of any length."""
+    draws, texts = random.Random(seed), [""]
+    for _ in range(40):
+        other = draws.choice(texts)
+        words = draws.choices(["the", "event", "starts", "ends", "first", "later"], k=draws.randint(1, 50))
+        texts.append(other[: draws.randint(0, len(other))] + " ".join(words))
+    return [Request((("user", text),), choices) for text in dict.fromkeys(texts[1:])]
+
+
+@pytest.mark.parametrize("choices", [("a", "b"), ("a", "before the end", "before it")])
+@pytest.mark.parametrize("kind", [*map(str.lower, LLAMAS), "gpt2", "t5"])
+def test_fused_layers_and_sparse_attention_score_like_transformers(tmp_path, two_threads, kind, choices):
+    folder = tiny_models.save(kind, tmp_path / "m")
+    weights = safetensors.torch.load_file(folder / "model.safetensors")
+    for name in weights:
+        if "norm" in name:  # they start as ones, which would hide their loss
+            weights[name] += 0.3 * torch.randn_like(weights[name])
+    safetensors.torch.save_file(weights, folder / "model.safetensors", {"format": "pt"})
+    backend, reference, requests = (
+        predictor(folder).backend,
+        Reference(folder),
+        random_requests(kind, choices),
+    )
+    use_matmul_attention(backend.model.network)  # in fp32, where rounding hides no fault
+    replies = dict(each for batch in backend.complete(requests) for each in batch)
+    for index, request in enumerate(requests):
+        assert replies[index].logprobs == pytest.approx(
+            reference.logprobs(request.messages, choices), abs=1e-3
+        )
+    if kind != "gpt2":
+        assert {GatedLayer, RootMeanSquare} <= set(map(type, backend.model.network.modules()))
+
+
+@pytest.mark.parametrize("kind", ["llama", "t5"])
+def test_a_cache_read_in_place_writes_transformers_text(tiny, kind):
+    ours, reference = predictor(tiny(kind), "cot", max_tokens=70), Reference(tiny(kind))
+    use_matmul_attention(ours.backend.model.network)
+    for exchange in exchanges(ours.predict(PAIRS[:3])):
+        assert exchange.reply == reference.greedy(exchange.messages, 70)
+
+
+@pytest.mark.parametrize("kind", ["llama", "t5"])
+def test_two_lanes_give_the_numbers_of_one_thread(tiny, two_threads, kind):
+    def run(threads):
+        torch.set_num_threads(threads)
+        ours, lanes = predictor(tiny(kind), dtype="bfloat16"), set()
+        ours.backend.model.network.get_output_embeddings().register_forward_pre_hook(
+            lambda *_: lanes.add((threading.get_ident(), torch.get_num_threads()))
+        )
+        return [math.log(e.probabilities["event_1"]) for e in exchanges(ours.predict(PAIRS))], lanes
+
+    (one, _), (two, lanes) = run(1), run(2)
+    assert one == two
+    assert [threads for lane, threads in lanes if lane != threading.get_ident()] == [1, 1]
+    later = []
+    thread = threading.Thread(target=lambda: later.append(torch.get_num_threads()))
+    thread.start()
+    thread.join()
+    assert [torch.get_num_threads(), *later] == [2, 2]
+
+
+def test_ctrl_c_stops_both_lanes_and_leaves_the_model_usable(tiny, two_threads):
+    ours, passes, first = predictor(tiny("llama")), [], threading.Lock()
+    model = ours.backend.model
+    expected = exchanges(ours.predict(PAIRS))
+
+    def interrupt(*_):
+        passes.append(1)
+        if first.acquire(blocking=False):
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        model.lanes._stop.wait(5)
+
+    hook = model.network.get_output_embeddings().register_forward_pre_hook(interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        ours.predict(PAIRS)
+    hook.remove()
+    assert len(passes) <= 2
+    assert exchanges(ours.predict(PAIRS)) == expected

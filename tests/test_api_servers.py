@@ -218,3 +218,15 @@ def test_no_key_reaches_a_file_or_a_message(cli, server, monkeypatch):
     assert read_rows("summary.csv")[0]["state"] == "incomplete"
     assert KEY not in result.out + result.err
     assert not [path for path in Path().rglob("*") if path.is_file() and KEY.encode() in path.read_bytes()]
+
+
+def test_a_remote_server_is_reached_through_the_environments_proxy(cli, server, monkeypatch):
+    with MockServer() as proxy:
+        # This spelling of the loopback address counts as remote.
+        url = server.url.replace("127.0.0.1", "localhost.")
+        monkeypatch.setenv("http_proxy", proxy.url.removesuffix("/v1").removeprefix("http://"))
+        monkeypatch.setenv("no_proxy", "")
+        cli("predict", SENTENCE, "-m", "openai:m", "--base-url", url, "-s", "classification")
+        assert (len(proxy.bodies), server.bodies) == (1, [])
+        monkeypatch.setenv("no_proxy", "localhost.")
+        assert resolve_endpoint(url, Access()).proxy is None

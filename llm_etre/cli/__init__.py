@@ -9,6 +9,7 @@ import typer
 
 from llm_etre.cli import calibrate, data, demo, predict, prompts, report, run, score, store, timeline, train
 from llm_etre.errors import InputError, RunStopped
+from llm_etre.garbage import few_collections
 from llm_etre.progress import say
 
 app = typer.Typer(
@@ -37,11 +38,10 @@ app.add_typer(prompts.app, name="prompts")
 app.add_typer(store.app, name="store")
 
 
+@few_collections()
 def main(args: list[str] | None = None) -> None:
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
-    # Looking for cycles among the libraries' objects would take a quarter of a short command's time.
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
+    atexit.register(gc.freeze)  # a last search through torch's objects would take half a second
     try:
         app(args, prog_name="llm-etre")
     except (InputError, RunStopped, OSError) as error:

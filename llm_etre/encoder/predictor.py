@@ -13,6 +13,7 @@ from llm_etre.documents import Document, Pair, Span, chunks
 from llm_etre.encoder.checkpoint import checkpoint_folder, read_checkpoint
 from llm_etre.encoder.decoding import Decoder, Decoding
 from llm_etre.errors import InputError
+from llm_etre.garbage import few_collections
 from llm_etre.leaks import trained_on
 from llm_etre.predictions import Prediction, Status, Usage
 from llm_etre.progress import progress as show_progress
@@ -60,6 +61,7 @@ class EncoderPredictor:
         self._title = progress if isinstance(progress, str) else "encoder" if progress else None
 
     @cached_property
+    @few_collections()
     def network(self) -> "Network":
         import torch
 

@@ -8,6 +8,7 @@ from llm_etre.algebra import Scheme
 from llm_etre.backends import Request
 from llm_etre.backends.stored import Asker
 from llm_etre.documents import Pair
+from llm_etre.garbage import few_collections
 from llm_etre.hashing import fingerprint
 from llm_etre.predictions import UNANSWERED, Exchange, Prediction, Status, Usage
 from llm_etre.prompting.calibration import Calibration
@@ -48,6 +49,7 @@ class Inquiry:
         uses += [f"{strategy.shots} examples of {self._renderer.examples_name}"] * bool(strategy.shots)
         self._labelled_data = "; ".join(uses) or "none"
 
+    @few_collections()
     def ask(self, asker: Asker, pairs: Sequence[Pair]) -> list[Case]:
         """With early stopping in rounds, each with the fewest samples that could settle a vote."""
         cases = self._cases(pairs)

@@ -1,6 +1,7 @@
 """The API backend. It imports the SDK only when a reply is missing from the store."""
 
 from collections.abc import Generator, Mapping, Sequence
+from contextlib import aclosing
 from typing import TYPE_CHECKING
 
 from llm_etre.backends.api.dialect import Dialect
@@ -9,7 +10,7 @@ from llm_etre.backends.api.tickets import Tickets
 from llm_etre.backends.money import Tariff, listed_price
 from llm_etre.backends.protocol import Finished, Request, request_keys, sample_groups
 from llm_etre.backends.settings import Access, ModelSettings
-from llm_etre.errors import InputError, RunStopped
+from llm_etre.errors import InputError
 from llm_etre.hashing import fingerprint
 
 if TYPE_CHECKING:
@@ -65,44 +66,27 @@ class ApiBackend:
         return pump.run(lambda: self._answer(requests, pump, wait))
 
     async def _answer(self, requests: Sequence[Request], pump: "Pump", wait: bool) -> None:
-        from llm_etre.backends.api.batch import BatchCalls
+        from llm_etre.backends.api.batch import BatchCalls, without
         from llm_etre.backends.api.client import Client
         from llm_etre.backends.api.live import LiveCalls
         from llm_etre.backends.api.throttle import Throttle
 
-        client = Client(self.endpoint, self.settings)
-        client.has_answered = self._is_probed
-        throttle = Throttle(self.settings.concurrency)
-        live = LiveCalls(requests, client, self._dialect, self.tariff, throttle, pump)
-        if self._is_probed:
-            live.probed.set()
-        groups = sample_groups(requests)
-
-        def without(done: set[int]) -> list[list[int]]:
-            return [rest for group in groups if (rest := [index for index in group if index not in done])]
-
-        async with client.sdk:
+        async with aclosing(Client(self.endpoint, self.settings)) as client:
+            client.has_answered = self._is_probed
+            throttle = Throttle(self.settings.concurrency)
+            live = LiveCalls(requests, client, self._dialect, self.tariff, throttle, pump)
+            if self._is_probed:
+                live.probed.set()
+            groups = sample_groups(requests)
             # Batches that were handed in are paid for, so they are picked up with or without --batch.
-            while self._tickets and groups and (self.settings.batch or self._tickets.exist()):
+            if self._tickets and (self.settings.batch or self._tickets.exist()):
                 keys = request_keys(self, requests)
                 batches = BatchCalls(requests, keys, client, self._dialect, self.tariff, self._tickets, pump)
-                open_keys = [keys[index] for group in groups for index in group]
-                held = self._tickets.keys(open_keys)
-                new = without({index for index, key in enumerate(keys) if key in held})
-                if self.settings.batch and new and not self._is_probed:
+                if self.settings.batch and not self._is_probed and (new := batches.new(groups)):
                     # One live request shows a wrong key or field now, and not tomorrow.
                     probe = max(new, key=len)
                     await live.run([probe])
-                    self._is_probed, groups = True, without(set(probe))
-                    continue
-                submitted = self.settings.batch and bool(new) and await batches.submit(new)
-                if not wait:
-                    return
-                if not (held or submitted):
-                    if self.settings.batch:
-                        raise RunStopped(self.tariff.budget.exhausted())
-                    break
-                for ticket in self._tickets.holding(open_keys):
-                    groups = without(await batches.collect(ticket, groups))
+                    self._is_probed, groups = True, without(groups, set(probe))
+                groups = await batches.run(groups, self.settings.batch, wait)
             await live.run(groups)
-            self._is_probed = client.has_answered
+            self._is_probed |= client.has_answered

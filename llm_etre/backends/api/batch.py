@@ -23,6 +23,10 @@ ENDED = ("completed", "expired", "cancelled", "failed")
 T = TypeVar("T")
 
 
+def without(groups: list[list[int]], done: set[int]) -> list[list[int]]:
+    return [rest for group in groups if (rest := [index for index in group if index not in done])]
+
+
 class BatchCalls:
     def __init__(
         self,
@@ -37,7 +41,31 @@ class BatchCalls:
         self._requests, self._keys, self._client, self._dialect = requests, keys, client, dialect
         self._tariff, self._tickets, self._pump = tariff, tickets, pump
 
-    async def submit(self, groups: Sequence[list[int]]) -> bool:
+    async def run(self, groups: list[list[int]], hands_in: bool, wait: bool) -> list[list[int]]:
+        """Hand in what the budget allows, and collect it, in rounds. Returns the groups to ask live."""
+        while groups:
+            new = self.new(groups)
+            is_held = new != groups
+            submitted = hands_in and bool(new) and await self._submit(new)
+            if not wait:
+                return []
+            if not (is_held or submitted):
+                if hands_in:
+                    raise RunStopped(self._tariff.budget.exhausted())
+                break
+            for ticket in self._tickets.holding(self._keys_of(groups)):
+                groups = without(groups, await self._collect(ticket, groups))
+        return groups
+
+    def new(self, groups: list[list[int]]) -> list[list[int]]:
+        """Without the requests that a batch already holds."""
+        held = self._tickets.keys(self._keys_of(groups))
+        return without(groups, {index for index, key in enumerate(self._keys) if key in held})
+
+    def _keys_of(self, groups: list[list[int]]) -> list[str]:
+        return [self._keys[index] for group in groups for index in group]
+
+    async def _submit(self, groups: Sequence[list[int]]) -> bool:
         """Hand in as much as the budget allows. False if that is nothing."""
         budget, shared = self._tariff.budget, shared_start(self._requests)
         lines: dict[str, list[str | None]] = {}
@@ -61,7 +89,7 @@ class BatchCalls:
             await self._hand_in(lines, bytes(data), reserved, note)
         return submitted or bool(lines)
 
-    async def collect(self, ticket: Ticket, groups: Sequence[list[int]]) -> set[int]:
+    async def _collect(self, ticket: Ticket, groups: Sequence[list[int]]) -> set[int]:
         """Wait for a batch and deliver its replies. Returns the requests that need no further round."""
         batch = await self._wait(ticket)
         indices = {self._keys[index]: index for group in groups for index in group}

@@ -1,11 +1,13 @@
 """The openai client, set up to send only what this endpoint may see and to fail in our terms."""
 
 import asyncio
+import json
 import os
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from typing import Any
 
+import aiohttp
 import httpx2
 import openai
 import tenacity
@@ -15,12 +17,13 @@ from llm_etre.backends.api.faults import Fault, Kind, http_fault
 from llm_etre.backends.settings import ModelSettings
 from llm_etre.errors import first_line
 
-TIMEOUT = httpx2.Timeout(None, connect=10)
+CONNECT_SECONDS = 10
 ATTEMPTS = 12
 FIRST_WAIT = 0.25
 # Rate limits are mostly counted by the minute.
 LONGEST_WAITS = {Kind.PASSING: 8.0, Kind.UNREACHABLE: 8.0, Kind.RATE_LIMIT: 60.0}
 LONGEST_WAIT_UNSEEN = 0.5  # for a server that has never answered: its URL is more likely wrong
+_NEVER_SENT = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError)
 
 
 class Client:
@@ -28,11 +31,12 @@ class Client:
         self._endpoint, self._settings = endpoint, settings
         self.has_answered = False
         self.redact = endpoint.redact
-        size = settings.concurrency
-        self._http = openai.DefaultAioHttpClient(
-            limits=httpx2.Limits(max_connections=size, max_keepalive_connections=size, keepalive_expiry=4),
-            follow_redirects=False,  # a redirect would take the text to a host that nobody named
-            trust_env=not endpoint.is_loopback,  # and so would a proxy
+        size, trusted = settings.concurrency, httpx2.create_ssl_context()
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=size, keepalive_timeout=4, ssl=trusted),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            proxy=endpoint.proxy,
+            timeout=aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS),
         )
         # Left alone, the SDK sends its environment's key, organisation and headers to any host.
         ambient = [
@@ -50,29 +54,30 @@ class Client:
             admin_api_key="",
             base_url=endpoint.url,
             max_retries=0,  # tenacity alone retries
-            timeout=TIMEOUT,
+            timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),
             default_headers=headers,
-            http_client=self._http,
-        )
-        headers = {
-            name.lower(): value
-            for name, value in {**self.sdk.auth_headers, **self.sdk.default_headers}.items()
-        }
-        self._chat: dict[str, Any] = {
-            "url": self.sdk.base_url.join("chat/completions"),
-            "headers": httpx2.Headers(
-                {name: value for name, value in headers.items() if isinstance(value, str)}
+            http_client=openai.DefaultAioHttpClient(
+                verify=trusted, proxy=endpoint.proxy, trust_env=False, follow_redirects=False
             ),
-            "extensions": {"timeout": TIMEOUT.as_dict()},
-        }
+        )
+        for name, value in {**self.sdk.auth_headers, **self.sdk.default_headers}.items():
+            self._session.headers.popall(name, None)
+            if isinstance(value, str):
+                self._session.headers[name] = value
+        self._chat_url = str(self.sdk.base_url.join("chat/completions"))
+
+    async def aclose(self) -> None:
+        await self._session.close()
+        await self.sdk.close()
 
     async def chat(self, body: dict[str, Any]) -> str:
-        """Straight onto the client's transport: working out its URL and headers anew is half of a call."""
-        async with self.faults():
-            response = await self._http.send(httpx2.Request("POST", json=body, **self._chat))
-        text = self.redact(response.text)
-        if response.status_code != 200:
-            raise http_fault(response.status_code, text, response.headers)
+        """With the SDK's headers, but past its layers, which take most of a call's processor time."""
+        # A redirect would take the text to a host that nobody named.
+        call = self._session.post(self._chat_url, data=json.dumps(body).encode(), allow_redirects=False)
+        async with self.faults(), call as response:
+            text = self.redact((await response.read()).decode(errors="replace"))
+        if response.status != 200:
+            raise http_fault(response.status, text, response.headers)
         return text
 
     @asynccontextmanager
@@ -86,21 +91,18 @@ class Client:
             self.has_answered = True
             text = self.redact(error.response.text)
             raise http_fault(error.status_code, text, error.response.headers) from None
-        except TimeoutError:
-            message = f"timeout: {url} gave no whole reply in {self._settings.timeout:g} s"
-            raise Fault(Kind.PASSING, message, maybe_billed=True) from None
-        except (openai.APIConnectionError, httpx2.HTTPError) as error:
-            cause: BaseException = error
-            never_sent = False
-            while cause.__cause__:
-                cause = cause.__cause__
-                never_sent |= (
-                    "Connector" in type(cause).__name__ or "ConnectionTimeout" in type(cause).__name__
-                )
-            message = self.redact(f"the connection to {url} failed: {first_line(cause)}")
+        except (openai.APIConnectionError, httpx2.HTTPError, aiohttp.ClientError) as error:
+            causes: list[BaseException] = [error]
+            while causes[-1].__cause__:
+                causes.append(causes[-1].__cause__)
+            never_sent = any(isinstance(cause, _NEVER_SENT) for cause in causes)
+            message = self.redact(f"the connection to {url} failed: {first_line(causes[-1])}")
             raise Fault(
                 Kind.UNREACHABLE if never_sent else Kind.PASSING, message, maybe_billed=not never_sent
             ) from None
+        except TimeoutError:
+            message = f"timeout: {url} gave no whole reply in {self._settings.timeout:g} s"
+            raise Fault(Kind.PASSING, message, maybe_billed=True) from None
         self.has_answered = True
 
     def retrying(self, sleep: Callable[[float], Any] = asyncio.sleep) -> tenacity.AsyncRetrying:

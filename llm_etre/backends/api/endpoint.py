@@ -35,6 +35,17 @@ class Endpoint:
     def is_loopback(self) -> bool:
         return _is_loopback(origin(self.url)[1])
 
+    @property
+    def proxy(self) -> str | None:
+        """The environment's. A local server's text never goes through one."""
+        from urllib.request import getproxies, proxy_bypass
+
+        parts, proxies = urlsplit(self.url), getproxies()
+        proxy = proxies.get(parts.scheme) or proxies.get("all")
+        if not proxy or self.is_loopback or proxy_bypass(parts.netloc):
+            return None
+        return proxy if "://" in proxy else f"http://{proxy}"
+
     def redact(self, text: str) -> str:
         return text.replace(self.key, "[key]") if self.key and len(self.key) >= SHORTEST_SECRET else text
 

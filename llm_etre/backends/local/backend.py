@@ -13,6 +13,7 @@ from llm_etre.backends.local.hardware import choose_device, choose_dtype
 from llm_etre.backends.local.source import resolve
 from llm_etre.backends.protocol import Finished, Reply, Request, sample_groups
 from llm_etre.backends.settings import ModelSettings
+from llm_etre.garbage import few_collections
 from llm_etre.predictions import Status
 
 if TYPE_CHECKING:
@@ -49,6 +50,7 @@ class LocalBackend:
         return any(sign in template for sign in THINKING)
 
     @cached_property
+    @few_collections()
     def model(self) -> "LanguageModel":
         device = choose_device(self.settings.device)
         from llm_etre.backends.local.model import LanguageModel
@@ -63,6 +65,8 @@ class LocalBackend:
             gc.collect()  # a network's hooks form cycles
 
     def complete(self, requests: Sequence[Request]) -> Generator[Finished, None, None]:
+        with self._lock:
+            model = self.model
         from llm_etre.backends.local.batching import Job, generation_batches, scoring_batches
         from llm_etre.backends.local.generation import generate
         from llm_etre.backends.local.memory import Halving
@@ -70,7 +74,6 @@ class LocalBackend:
 
         groups = sample_groups(requests)
         with self._lock:
-            model = self.model
             prompts = model.prompter.encode([requests[group[0]].messages for group in groups])
             jobs = [
                 Job(prompt, model.prompter.encode_choices(requests[group[0]].choices), group, requests)

@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+BASE := local_models/base
 
 .PHONY: demo test bench gpu
 
@@ -13,10 +14,12 @@ test: .venv/installed
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/pytest -q
 
-# Needs the corpora, and a machine with nothing else to do.
+# Needs the corpora, and a machine with nothing else to do for over an hour.
 bench: .venv/installed
 	$(BIN)/pip install -q -c constraints.txt -e '.[local,bench]'
-	for name in features local api commands report loading streaming; do $(BIN)/python benchmarks/$$name.py || exit; done
+	$(BIN)/llm-etre train tbdense matres --base FacebookAI/roberta-base --epochs 2 -o $(BASE)
+	for name in features timelines trials; do $(BIN)/python benchmarks/$$name.py $(BASE) || exit; done
+	for name in local api commands report loading streaming encoder; do $(BIN)/python benchmarks/$$name.py || exit; done
 
 # Needs no network and no corpora.
 gpu: .venv/installed

@@ -18,6 +18,8 @@ import time
 import urllib.request
 from pathlib import Path
 
+import peers
+
 CHOICE = {"index": 0, "finish_reason": "stop", "message": {"role": "assistant", "content": "event_1"}}
 USAGE = {"prompt_tokens": 150, "completion_tokens": 3, "total_tokens": 153}
 REPLY = {
@@ -77,12 +79,7 @@ def ours(url, concurrency, count):
 
 
 def harness(url, concurrency, count):
-    from lm_eval.api.instance import Instance
-    from lm_eval.models.openai_completions import LocalChatCompletion
-
-    model = LocalChatCompletion(base_url=f"{url}/chat/completions", model="m", num_concurrent=concurrency)
-    chats = [model.apply_chat_template([{"role": "user", "content": prompt}]) for prompt in prompts(count)]
-    model.generate_until([Instance("generate_until", {}, (chat, {"until": []}), 0) for chat in chats])
+    peers.api(url, [[("user", prompt)] for prompt in prompts(count)], concurrency)
 
 
 def inspect(url, concurrency, count):

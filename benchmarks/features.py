@@ -1,27 +1,29 @@
 """Each feature through the command line and through Python, on one pair, a test set and ten times that.
 
-    python benchmarks/features.py [CHECKPOINT] [--features load score ...] [--sizes 1 896 8960]
+    python benchmarks/features.py CHECKPOINT [--features load score ...] [--sizes 1 896 8960]
 
-The test set is TCR's, on which nothing was tuned. Its copies differ in every sentence. CHECKPOINT is a base
-encoder; without one, the `train` feature's first is used. Every cell has its own process and an empty store.
+The test set is TCR's, on which nothing was tuned. Its copies differ in every sentence. CHECKPOINT is the base
+encoder. Every cell has its own process and an empty store.
 The command line's time includes starting and loading the model; Python's follows a warm-up call.
 """
 
 import argparse
-import csv
 import json
 import re
+import resource
 import sys
 import tempfile
 from pathlib import Path
 
-from common import encoder_operations, matmul_peak, measured, scoring_operations, timed
+from common import measured, timed
 
 MODEL, BASE = "hf:flan-t5-small", "FacebookAI/roberta-base"
-FEATURES = ("load", "render", "score", "generate", "api", "train", "encoder", "report", "timeline")
+FEATURES = ("load", "render", "score", "causal", "generate", "api", "train", "encoder", "report", "timeline")
+PEERS = {"load": "tieval", "render": "the harness", "api": "the harness", "report": "SciPy"}
 PROMPTS = {
     "render": {"model": MODEL, "strategy": "unified"},
     "score": {"model": MODEL, "strategy": "both-orders"},
+    "causal": {"model": "hf:smollm2-135m", "strategy": "both-orders"},
     "generate": {
         "model": MODEL,
         "strategy": "classification",
@@ -88,41 +90,60 @@ def command(feature, folder, encoder, url):
 
 
 def in_python(feature, folder, encoder, url):
-    """Prints the seconds, and the share of the matrix-multiply peak where that is the limit."""
+    """Prints the seconds, the peak MB, and a peer's seconds or else the useful operations."""
+    import peers
+
     import llm_etre
 
-    corpus, out, operations = llm_etre.load_corpus(folder / "pairs"), folder / f"python-{feature}", None
-    warm = [llm_etre.Pair.from_marked("She <e1>packed</e1>, then <e2>left</e2>.")]
+    corpus, out = llm_etre.load_corpus(folder / "pairs"), folder / f"python-{feature}"
     if feature in PROMPTS:
         settings = PROMPTS[feature] | ({"base_url": url} if feature == "api" else {})
         predictor = llm_etre.PromptPredictor(scheme=corpus.scheme, progress=False, **settings)
         ask = predictor.estimate if feature == "render" else predictor.predict
-        ask(warm)
+        ask([llm_etre.Pair.from_marked("She <e1>packed</e1>, then <e2>left</e2>.")])
         result, seconds = timed(lambda: ask(corpus.pairs))
-        operations = scoring_operations(predictor, result) if feature == "score" else None
-    elif feature in ("encoder", "timeline"):
-        predictor = llm_etre.EncoderPredictor(encoder, scheme=corpus.scheme, progress=False)
-        llm_etre.make_timeline("She packed on 1 May 2020, then left.", predictor)
-        if feature == "encoder":
-            result, seconds = timed(lambda: predictor.predict(corpus.pairs))
-            operations = encoder_operations(
-                predictor.network.encoder.config, sum(p.usage.prompt_tokens for p in result)
-            )
-        else:
-            seconds = timed(
-                lambda: llm_etre.save_timelines(llm_etre.make_timelines(folder / "texts", predictor), out)
-            )[1]
-    elif feature == "train":
-        trained = llm_etre.train_encoder(folder / "train", out, dev=folder / "dev.csv", base=BASE, epochs=1)
-        seconds = trained.checkpoint.history[0]["seconds"]
+    elif feature == "load":
+        seconds = timed(lambda: llm_etre.load_corpus(folder / "pairs"))[1]
+    elif feature == "report":
+        write_report = llm_etre.write_report  # imports it
+        seconds = timed(lambda: write_report(folder / "runs", out))[1]
     else:
-        report = llm_etre.write_report
-        seconds = timed(
-            lambda: (
-                llm_etre.load_corpus(folder / "pairs") if feature == "load" else report(folder / "runs", out)
-            )
-        )[1]
-    print(json.dumps([seconds, operations]))
+        seconds, yardstick = with_encoder(feature, folder, encoder, corpus, out)
+    megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
+
+    if feature == "load":
+        yardstick = peers.load(folder / "pairs")
+    elif feature == "report":
+        yardstick = peers.report(folder / "runs")
+    elif feature == "render":
+        yardstick = peers.render(predictor, corpus.pairs)
+    elif feature == "api":
+        asked = {exchange.messages for prediction in result for exchange in prediction.exchanges}
+        yardstick = peers.api(url, asked, settings["concurrency"])
+    elif feature in PROMPTS:
+        from operations import prompt_operations
+
+        yardstick = prompt_operations(predictor, result)
+    print(f"\n{json.dumps([seconds, megabytes, yardstick])}")
+
+
+def with_encoder(feature, folder, encoder, corpus, out):
+    from operations import encoder_operations
+
+    from llm_etre import EncoderPredictor, make_timeline, make_timelines, save_timelines, train_encoder
+
+    if feature != "train":
+        predictor = EncoderPredictor(encoder, scheme=corpus.scheme, progress=False)
+        make_timeline("She packed on 1 May 2020, then left.", predictor)
+    with encoder_operations() as counts:
+        if feature == "train":
+            trained = train_encoder(folder / "train", out, dev=folder / "dev.csv", base=BASE, epochs=1)
+            seconds = trained.checkpoint.history[0]["seconds"]
+        elif feature == "encoder":
+            seconds = timed(lambda: predictor.predict(corpus.pairs))[1]
+        else:
+            seconds = timed(lambda: save_timelines(make_timelines(folder / "texts", predictor), out))[1]
+    return seconds, sum(counts)
 
 
 def prepare(folder, size):
@@ -139,46 +160,52 @@ def prepare(folder, size):
 
 def peak_rate():
     import torch
+    from operations import matmul_peak
 
     from llm_etre.backends.local.hardware import choose_dtype
 
     print(matmul_peak(getattr(torch, choose_dtype("cpu"))))
 
 
+def cell(feature, folder, encoder, url):
+    stores = ({"LLM_ETRE_STORE": str(folder / f"store-{feature}-{door}")} for door in ("cli", "python"))
+    _, seconds, megabytes = measured(
+        "-m", "llm_etre", *command(feature, folder, encoder, url), **next(stores)
+    )
+    line = measured(__file__, "python", feature, folder, encoder, url, **next(stores))[0]
+    return seconds, megabytes, *json.loads(line)
+
+
+def print_table(cells, peak):
+    print(f"matrix-multiply peak: {peak / 1e9:.0f} G operations a second\n")
+    print("| feature | pairs | command, s | MB | Python, s | MB | Python's rate |")
+    print("| --- | ---: | ---: | ---: | ---: | ---: | --- |")
+    for feature, size in sorted(cells, key=lambda key: FEATURES.index(key[0])):
+        cli, cli_mb, seconds, megabytes, yardstick = cells[feature, size]
+        ratio = yardstick / seconds
+        rate = f"{ratio:.1f}x {PEERS[feature]}" if feature in PEERS else f"{ratio / peak:.0%} of peak"
+        costs = f"{cli:.3g} | {cli_mb:,.0f} | {seconds:.3g} | {megabytes:,.0f}"
+        print(f"| {feature} | {size:,} | {costs} | {rate} |")
+
+
 def main():
     from mock_server import MockServer
 
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("checkpoint", nargs="?")
+    parser.add_argument("checkpoint")
     parser.add_argument("--features", nargs="+", default=FEATURES, choices=FEATURES)
     parser.add_argument("--sizes", nargs="+", type=int, default=[1, 896, 8960])
-    args = parser.parse_args()
-    peak = float(measured(__file__, "peak")[0])
-    print(f"matrix-multiply peak: {peak / 1e9:.0f} G operations a second")
-    table = csv.writer(sys.stdout)
-    table.writerow(["feature", "pairs", "cli_s", "cli_mb", "python_s", "python_mb", "of_peak"])
+    args, cells, peaks = parser.parse_args(), {}, []
     with tempfile.TemporaryDirectory() as scratch, MockServer() as server:
         server.script = lambda body: "before"
-        encoder = f"encoder:{args.checkpoint or Path(scratch, str(args.sizes[0]), 'cli-train')}"
         for size in args.sizes:
             measured(__file__, "prepare", folder := Path(scratch, str(size)), size)
+            peaks.append(float(measured(__file__, "peak")[0]))
             for feature in args.features:
-                stores = (
-                    {"LLM_ETRE_STORE": str(folder / f"store-{feature}-{door}")} for door in ("cli", "python")
-                )
-                _, cli, cli_mb = measured(
-                    "-m", "llm_etre", *command(feature, folder, encoder, server.url), **next(stores)
-                )
-                line, _, python_mb = measured(
-                    __file__, "python", feature, folder, encoder, server.url, **next(stores)
-                )
-                seconds, operations = json.loads(line)
-                share = f"{operations / seconds / peak:.0%}" if operations else ""
-                table.writerow(
-                    [feature, size, f"{cli:.2f}", round(cli_mb), f"{seconds:.3f}", round(python_mb), share]
-                )
-                sys.stdout.flush()
+                cells[feature, size] = cell(feature, folder, f"encoder:{args.checkpoint}", server.url)
+                print(feature, size, cells[feature, size], file=sys.stderr)
                 server.bodies.clear(), server.headers.clear()
+    print_table(cells, max(peaks))
 
 
 if __name__ == "__main__":

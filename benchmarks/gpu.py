@@ -12,7 +12,8 @@ import tempfile
 from pathlib import Path
 
 import torch
-from common import encoder_operations, matmul_peak, scoring_operations, timed
+from common import timed
+from operations import encoder_operations, matmul_peak, prompt_operations
 
 from llm_etre import EncoderPredictor, PromptPredictor, load_corpus, train_encoder
 from llm_etre.files import PACKAGE
@@ -40,7 +41,7 @@ def many_pairs(count, folder):
     return load_corpus(folder).pairs
 
 
-def check(name, make, operations, pairs, device):
+def check(name, make, pairs, device):
     few, is_equal = pairs[:8], True
     expected = make("cpu", "float32").predict(few)
     for dtype, tolerance in TOLERANCE.items():
@@ -50,8 +51,10 @@ def check(name, make, operations, pairs, device):
             for want, got in zip(expected, predictor.predict(few), strict=True)
             for label, p in want.probabilities.items()
         )
-        predictions, seconds = timed(lambda predictor=predictor: predictor.predict(pairs))
-        share = operations(predictor, predictions) / seconds / matmul_peak(getattr(torch, dtype), device)
+        with encoder_operations() as counts:
+            predictions, seconds = timed(lambda predictor=predictor: predictor.predict(pairs))
+        operations = sum(counts) or prompt_operations(predictor, predictions)
+        share = operations / seconds / matmul_peak(getattr(torch, dtype), device)
         verdict = "equal" if gap <= tolerance else "DIFFERENT"
         print(
             f"{name}, {dtype}: {verdict} (gap {gap:.1e}); "
@@ -76,12 +79,6 @@ def check_generation(model, pairs, device):
     return expected == got
 
 
-def encoding_operations(predictor, predictions):
-    return encoder_operations(
-        predictor.network.encoder.config, sum(p.usage.prompt_tokens for p in predictions)
-    )
-
-
 def main():
     import tiny_models
 
@@ -102,7 +99,7 @@ def main():
                     model, "both-orders", device=device, dtype=dtype, store=False, progress=False
                 )
 
-            results.append(check(kind, prompted, scoring_operations, pairs, args.device))
+            results.append(check(kind, prompted, pairs, args.device))
             results.append(check_generation(f"hf:{folders[kind]}", pairs, args.device))
 
         trained = train_encoder(
@@ -113,7 +110,7 @@ def main():
         def encoder(device, dtype):
             return EncoderPredictor(trained.folder, device=device, dtype=dtype, progress=False)
 
-        results.append(check("encoder", encoder, encoding_operations, pairs, args.device))
+        results.append(check("encoder", encoder, pairs, args.device))
     sys.exit(0 if all(results) else 1)
 
 

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 # Only layers that their parents call, and never read the weights of.
-_PROJECTIONS = {
+PROJECTIONS = {
     *(
         "q_proj",
         "k_proj",
@@ -90,7 +90,7 @@ def fuse(network: nn.Module) -> None:
 
 def _fused(name: str, layer: Any) -> Any:
     kind = type(layer).__name__
-    if kind == "Linear" and name in _PROJECTIONS and _can_pack(layer.weight):
+    if kind == "Linear" and name in PROJECTIONS and _can_pack(layer.weight):
         return PackedLinear(layer)
     if kind == "NewGELUActivation":
         return TanhGELU("tanh")

@@ -67,12 +67,12 @@ class LanguageModel:
         self.decoder_start = [token for token in start if token is not None]
 
         on_cpu = self.device.type == "cpu"
-        is_sparse = on_cpu and dtype == "bfloat16" and (self.takes_tree or config.model_type == "t5")
-        if is_sparse:
+        is_ours = on_cpu and dtype == "bfloat16" and (self.takes_tree or config.model_type == "t5")
+        if is_ours:
             use_matmul_attention(self.network)
-        # Tokens in one pass. On a CPU, more would only leave its caches and add masked attention.
+        # Tokens in one pass. More would leave a CPU's caches, and only our attention skips masked keys.
         self.pass_tokens = batch_tokens or (1024 if on_cpu else 8192)
-        self.tree_tokens = min(self.pass_tokens, 2048 if not on_cpu else 512 if is_sparse else 256)
+        self.tree_tokens = min(self.pass_tokens, 512 if is_ours else 256 if on_cpu else 2048)
         room = torch.cuda.mem_get_info(self.device)[0] / 4 if self.device.type == "cuda" else CPU_CACHE_BYTES
         # A power of two on a GPU, so that small changes in free memory leave the batches as they are.
         room = room if on_cpu else 2 ** (int(room).bit_length() - 1)

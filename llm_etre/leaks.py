@@ -26,6 +26,27 @@ def without(corpus: Corpus, known: set[str]) -> Corpus:
     return corpus.subset(index for index, leaks in enumerate(trained_on(corpus.pairs, known)) if not leaks)
 
 
+def document_names(ids: Sequence[str], texts: Sequence[str]) -> list[str]:
+    """For each row, the first id of its document. `texts` are hashes, and may be empty.
+
+    Rows that share an id are excerpts of one document, and rows that share a text are copies.
+    """
+    places = {id: place for place, id in enumerate(dict.fromkeys(ids))}
+    parents, owners = {id: id for id in places}, dict[str, str]()
+
+    def root(id: str) -> str:
+        while parents[id] != id:
+            parents[id] = parents[parents[id]]
+            id = parents[id]
+        return id
+
+    for id, text in zip(ids, texts, strict=True):
+        if text and (owner := owners.setdefault(text, id)) != id:
+            first, second = sorted((root(owner), root(id)), key=places.__getitem__)
+            parents[second] = first
+    return list(map(root, ids))
+
+
 def _is_among(document: Document, known: set[str]) -> bool:
     """Most of its sentences will do: that finds a wire story's second edition, and an excerpt in a table."""
     if document.fingerprint in known:

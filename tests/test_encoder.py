@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pandas
 import pytest
 import torch
 from conftest import DEMO_PAIRS, SENTENCE, read_rows, write
@@ -28,6 +29,7 @@ from llm_etre.backends.local.dropout import QuickDropout
 from llm_etre.backends.local.source import resolve
 from llm_etre.encoder.network import Network
 from llm_etre.encoder.recipe import Recipe
+from llm_etre.encoder.splits import split_off_dev
 from llm_etre.encoder.training import Trainer
 from llm_etre.experiments.training import Training
 
@@ -267,6 +269,21 @@ def test_another_checkpoint_or_folder_is_not_replaced(quick):
     write("notes/mine.txt", "keep")
     with pytest.raises(InputError, match="is not empty"):
         quick("notes", overwrite=True)
+
+
+def test_no_id_and_no_text_is_on_both_sides_of_a_dev_split():
+    for seed in range(20):
+        draws = random.Random(seed)
+        rows = [
+            (f"d{draws.randrange(40)}", f"Ship {draws.randrange(40)} <e1>came</e1>, <e2>went</e2>.")
+            for _ in range(40)
+        ]
+        corpus = load_corpus(pandas.DataFrame(rows, columns=["id", "text"]).assign(label="before"))
+        train, dev = (
+            {name for pair in side.pairs for name in (pair.document.id, pair.document.text)}
+            for side in split_off_dev(corpus)
+        )
+        assert train and dev and not train & dev
 
 
 def test_a_leaking_split_is_refused(quick, cli, tiny, corpora):

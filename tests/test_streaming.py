@@ -78,6 +78,15 @@ def test_other_work_is_not_resumed(cli, encoder, monkeypatch, change):
     assert (len(calls), len(read_rows("p.csv"))) == (3 + 5, 50)
 
 
+def test_a_file_that_moves_between_subfolders_starts_the_run_over(cli, encoder, monkeypatch):
+    interrupt(monkeypatch, Labelling, at=3)
+    Path("in/a").mkdir(parents=True)
+    Path(numbered_pairs(50)).rename("in/a/pairs.csv")
+    cli("predict", "in", "-m", encoder, "-o", "p.csv", code=130)
+    Path("in/a").rename("in/b")
+    assert "resuming" not in cli("predict", "in", "-m", encoder, "-o", "p.csv").err
+
+
 @pytest.mark.parametrize("name", ["folder", "all.json"])
 def test_timelines_are_resumed(cli, encoder, monkeypatch, name):
     calls = interrupt(monkeypatch, TimelineRun, at=3)

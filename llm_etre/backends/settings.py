@@ -22,6 +22,10 @@ _KEYS_BY_KIND = {
 _RESERVED = {"model", "messages", "stream", "n", "temperature", "seed", "max_tokens", "max_completion_tokens"}
 
 
+def is_encoder(model: object) -> bool:
+    return str(model).startswith("encoder:")
+
+
 class ModelSettings(Settings):
     model: str = DEFAULT_MODEL
     max_tokens: PositiveInt | None = None  # replaces the strategy's limit

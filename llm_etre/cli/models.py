@@ -62,7 +62,9 @@ class ModelChoice:
 
     @property
     def is_encoder(self) -> bool:
-        return bool(self.model and self.model.startswith("encoder:"))
+        from llm_etre.backends.settings import is_encoder
+
+        return is_encoder(self.model)
 
     @property
     def files(self) -> list[str]:

@@ -80,11 +80,12 @@ class Source:
                     yield error
 
     def stamp(self) -> str:
-        """A hash of its content."""
+        """A hash of its files' names and content."""
         digest = hashlib.sha256(ascii(self._text).encode())
         for path in self.files():
             with suppress(OSError), path.open("rb") as file:  # one that cannot be read is reported elsewhere
-                digest.update(ascii(path.name).encode() + hashlib.file_digest(file, "sha256").digest())
+                name = os.path.relpath(path, self.path)  # a document's id is its path
+                digest.update(ascii(name).encode() + hashlib.file_digest(file, "sha256").digest())
         return digest.hexdigest()
 
     def files(self) -> Iterator[Path]:

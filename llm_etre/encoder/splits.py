@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from llm_etre.documents import Corpus, Document
 from llm_etre.errors import InputError
 from llm_etre.hashing import fingerprint
+from llm_etre.leaks import document_names
 
 DEV_SHARE = 0.15
 
@@ -34,8 +35,9 @@ def labelled(corpus: Corpus) -> Corpus:
 
 def split_off_dev(corpus: Corpus) -> tuple[Corpus, Corpus]:
     """Rows that share an id or a text stay on one side."""
-    names: dict[str, str] = {}
-    groups = [names.setdefault(pair.document.fingerprint, pair.document.id) for pair in corpus.pairs]
+    texts = [pair.document.fingerprint for pair in corpus.pairs]
+    groups = document_names([pair.document.id for pair in corpus.pairs], texts)
+    names = dict(zip(texts, groups, strict=True))
     order = list(dict.fromkeys(names[mark] for mark in sorted(names)))  # by hash: at random, but for good
     if len(order) < 2:
         raise InputError(f"{corpus.name} has one document, so none can be held out; give --dev")

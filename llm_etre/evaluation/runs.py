@@ -12,6 +12,7 @@ import numpy as np
 from llm_etre.algebra import VAGUE, Scheme
 from llm_etre.errors import InputError
 from llm_etre.evaluation.scoring import file_scheme, manifest_cells, read_labels
+from llm_etre.leaks import document_names
 from llm_etre.metrics import Scores, refuse_leak, score
 from llm_etre.predictions import UNANSWERED
 from llm_etre.progress import say
@@ -69,12 +70,7 @@ class Comparison:
     def documents(self) -> np.ndarray:
         """Each pair's document as a number. A document is its text, where the file says what that was."""
         run = next((run for run in self.runs if all(run.column("doc_hash"))), self.runs[0])
-        ids: dict[str, str] = {}
-        # Rows that share an id are excerpts of one document, and rows that share a text are copies.
-        names = [
-            ids.setdefault(mark or key[0], key[0])
-            for key, mark in zip(run.keys, run.column("doc_hash"), strict=True)
-        ]
+        names = document_names([key[0] for key in run.keys], run.column("doc_hash"))
         return np.unique(names, return_inverse=True)[1]
 
     def by_document(self, run: Run) -> np.ndarray:

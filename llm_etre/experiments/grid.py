@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic import PositiveInt
 
-from llm_etre.backends.settings import DEFAULT_MODEL, ModelSettings
+from llm_etre.backends.settings import DEFAULT_MODEL, ModelSettings, is_encoder
 from llm_etre.encoder.decoding import Decoding
 from llm_etre.encoder.predictor import EncoderSettings
 from llm_etre.errors import InputError, unknown
@@ -164,7 +164,7 @@ def _model(table: Mapping[str, Any], source: object) -> ModelSettings | EncoderE
         raise InputError(
             f'{source}: give either `model`, such as "{DEFAULT_MODEL}", or corpora to `train` on'
         )
-    if "train" in table or str(table["model"]).startswith("encoder:"):
+    if "train" in table or is_encoder(table["model"]):
         return validate(EncoderEntry, table, source)
     return validate(ModelSettings, table, source)
 

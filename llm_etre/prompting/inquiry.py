@@ -50,7 +50,7 @@ class Inquiry:
         self._labelled_data = "; ".join(uses) or "none"
 
     @few_collections()
-    def ask(self, asker: Asker, pairs: Sequence[Pair]) -> list[Case]:
+    def ask(self, asker: Asker, pairs: Sequence[Pair], judges: bool = True) -> list[Case]:
         """With early stopping in rounds, each with the fewest samples that could settle a vote."""
         cases = self._cases(pairs)
         while waiting := [(c, n) for c in cases if (n := self._samples_wanted(c)) > len(c.verdicts)]:
@@ -59,6 +59,8 @@ class Inquiry:
                 for prompt in case.prompts:
                     wanted[prompt] = max(count, wanted.get(prompt, 0))
             self._interviewer.converse(asker, wanted)
+            if not (judges or self._strategy.early_stop):
+                break
             self._judge([(case, sample) for case, n in waiting for sample in range(len(case.verdicts), n)])
         return cases
 

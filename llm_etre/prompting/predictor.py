@@ -275,7 +275,7 @@ class PromptPredictor:
 
     def _ask_all(self, inquiry: Inquiry, asker: Asker, pairs: Iterable[Pair]) -> None:
         for chunk in self._chunks(inquiry, pairs):
-            inquiry.ask(asker, chunk)
+            inquiry.ask(asker, chunk, judges=False)
 
     def _chunks(self, inquiry: Inquiry, pairs: Iterable[Pair]) -> Iterator[list[Pair]]:
         return chunks(pairs, max(1, REQUESTS_AT_ONCE // (len(inquiry.questions) * self.samples)))

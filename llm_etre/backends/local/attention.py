@@ -84,18 +84,18 @@ def _attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, drop
 
 def _plan(query: Tensor, key: Tensor, biases: list[Tensor]) -> _Plan:
     rows, _, queries, _ = query.shape
-    keys, least = key.shape[2], torch.finfo(query.dtype).min
+    dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else query.dtype
+    keys, least = key.shape[2], torch.finfo(dtype).min
     # One query reads its cache in place, spare room included.
     spare = _room(key) - keys if queries == 1 else 0 if torch.is_grad_enabled() else -keys % VECTOR
     if not biases and not spare:
         return _Plan(None)
     # Under autocast a mask is in fp32, whose least is bf16's -inf.
-    bias = sum(biases, query.new_zeros(1, 1, 1, keys)).clamp(min=least).to(query.dtype)
-    if bias.shape[:3] == (rows, 1, queries) and rows == 1 and queries > 2 * BLOCK:
+    bias = sum(biases, query.new_zeros(1, 1, 1, keys)).clamp(min=least).to(dtype)
+    if rows == 1 and bias.shape[:3] == (1, 1, queries) and queries > 2 * BLOCK:
         # In a prefix tree, neighbouring tokens see few of the pass's keys, and nearly the same ones.
-        blocks = functional.pad(bias[0, 0], (0, spare, 0, -queries % BLOCK), value=least).view(
-            -1, BLOCK, keys + spare
-        )
+        padded = functional.pad(bias[0, 0], (0, spare, 0, -queries % BLOCK), value=least)
+        blocks = padded.unflatten(0, (-1, BLOCK))
         is_seen = blocks.amax(1) > least
         most = int(is_seen.sum(1).max())
         if most < 0.8 * keys:

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 from transformers.cache_utils import DynamicCache, DynamicLayer, EncoderDecoderCache
 from transformers.modeling_outputs import BaseModelOutput
@@ -22,7 +23,7 @@ def pad(model: LanguageModel, rows: Sequence[Sequence[int]], side: str = "right"
     return padded.clamp(min=0), (padded >= 0).long()
 
 
-def passes(lengths: Sequence[int], tokens: int) -> Iterator[slice]:
+def _passes(lengths: Sequence[int], tokens: int) -> Iterator[slice]:
     """Runs of rows that come to about so many tokens. The rows are sorted, the longest first."""
     start = 0
     while start < len(lengths):
@@ -90,11 +91,12 @@ class Decoding:
     def _encode(self, prompts: Sequence[Tokens]) -> None:
         model, encoder = self._model, self._model.network.get_encoder()
         tokens, self._mask = pad(model, prompts)
-        encoded = tokens.new_zeros((*tokens.shape, model.network.config.hidden_size), dtype=model.dtype)
-        for rows in passes(list(map(len, prompts)), model.pass_tokens):
-            part = rows, slice(max(map(len, prompts[rows])))
-            encoded[part] = encoder(input_ids=tokens[part], attention_mask=self._mask[part])[0]
-        self._encoded = encoded
+        parts = []
+        for rows in _passes(list(map(len, prompts)), model.pass_tokens):
+            longest = max(map(len, prompts[rows]))
+            states = encoder(input_ids=tokens[rows, :longest], attention_mask=self._mask[rows, :longest])[0]
+            parts.append(functional.pad(states, (0, 0, 0, tokens.shape[1] - longest)))
+        self._encoded = torch.cat(parts)
         self._cache = EncoderDecoderCache(_growing_cache(), DynamicCache())
         self.advance(model.tensor([model.decoder_start] * len(prompts)))
 

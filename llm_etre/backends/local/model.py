@@ -107,7 +107,10 @@ def _cache_width(config: Any) -> int:
 
 @contextmanager
 def loading(name: str) -> Iterator[None]:
-    """Report a model that cannot be read in one line. In a log, the library's bars are noise."""
+    """A model that cannot be read takes one line. The library's notes are noise, as are its bars in a log."""
+    verbosity = transformers.logging.get_verbosity()
+    if verbosity == transformers.logging.WARNING:  # its default
+        transformers.logging.set_verbosity_error()
     had_bars = transformers.logging.is_progress_bar_enabled() and not sys.stderr.isatty()
     if had_bars:
         transformers.logging.disable_progress_bar()
@@ -118,6 +121,7 @@ def loading(name: str) -> Iterator[None]:
     except (OSError, ValueError, safetensors.SafetensorError) as error:
         raise InputError(f"cannot load the model {name}: {first_line(error)}") from None
     finally:
+        transformers.logging.set_verbosity(verbosity)
         if had_bars:
             transformers.logging.enable_progress_bar()
 

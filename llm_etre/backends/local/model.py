@@ -1,6 +1,7 @@
 """A loaded language model, and what its architecture allows."""
 
 import inspect
+import logging
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -109,7 +110,7 @@ def _cache_width(config: Any) -> int:
 def loading(name: str) -> Iterator[None]:
     """A model that cannot be read takes one line. The library's notes are noise, as are its bars in a log."""
     verbosity = transformers.logging.get_verbosity()
-    if verbosity == transformers.logging.WARNING:  # its default
+    if verbosity == logging.WARNING:  # its default
         transformers.logging.set_verbosity_error()
     had_bars = transformers.logging.is_progress_bar_enabled() and not sys.stderr.isatty()
     if had_bars:

@@ -19,7 +19,7 @@ bench: .venv/installed
 	$(BIN)/pip install -q -c constraints.txt -e '.[local,bench]'
 	$(BIN)/llm-etre train tbdense matres --base FacebookAI/roberta-base --epochs 2 -o $(BASE)
 	for name in features timelines trials; do $(BIN)/python benchmarks/$$name.py $(BASE) || exit; done
-	for name in local api commands report loading streaming encoder; do $(BIN)/python benchmarks/$$name.py || exit; done
+	for name in presets local api commands report loading streaming encoder; do $(BIN)/python benchmarks/$$name.py || exit; done
 
 # Needs no network and no corpora.
 gpu: .venv/installed

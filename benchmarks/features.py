@@ -1,9 +1,9 @@
 """Each feature through the command line and through Python, on one pair, a test set and ten times that.
 
-    python benchmarks/features.py CHECKPOINT [--features load score ...] [--sizes 1 896 8960]
+    python benchmarks/features.py CHECKPOINT [--features load score ...] [--sizes 1 837 8370]
 
-The test set is TCR's, on which nothing was tuned. Its copies differ in every sentence. CHECKPOINT is the base
-encoder. Every cell has its own process and an empty store.
+The test set is MATRES's, on which nothing was tuned. Its copies differ in every sentence.
+CHECKPOINT is the base encoder. Every cell has its own process and an empty store.
 The command line's time includes starting and loading the model; Python's follows a warm-up call.
 """
 
@@ -40,7 +40,7 @@ def write_inputs(folder, size):
     from llm_etre import load_corpus
     from llm_etre.corpora.export import export_timeml
 
-    corpus = load_corpus("tcr:test").head(size)
+    corpus = load_corpus("matres:test").head(size)
     (folder / "texts").mkdir(parents=True)
     (folder / "pairs").mkdir()
     export_timeml(folder / "pairs", corpus)
@@ -194,7 +194,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("checkpoint")
     parser.add_argument("--features", nargs="+", default=FEATURES, choices=FEATURES)
-    parser.add_argument("--sizes", nargs="+", type=int, default=[1, 896, 8960])
+    parser.add_argument("--sizes", nargs="+", type=int, default=[1, 837, 8370])
     args, cells, peaks = parser.parse_args(), {}, []
     with tempfile.TemporaryDirectory() as scratch, MockServer() as server:
         server.script = lambda body: "before"

@@ -77,7 +77,7 @@ def test_offsets_that_miss_their_word_are_refused(cells, problem):
     ("name", "text"),
     [
         ("t.csv", "```csv\ntext\nCafe\u0301 <e1>b</e1> <e2>c</e2>\n```\n"),
-        ("t.csv", 'text,start1,end1,start2,end2\n" Café b c",5.0E+00,6,7,8'),
+        ("t.csv", 'text,start1,end1,start2,end2\n" Café b c",5.0E+00,6E+00,7,8'),
         ("t.jsonl", '```\n{"text": "Café <e1>b</e1> <e2>c</e2>"},\n```'),
         ("t.json", '[\n {"text":\n "Café <e1>b</e1> <e2>c</e2>"}\n]'),
         ("t.txt", "Text\tLabel\nCafé <e1>b</e1> <e2>c</e2>\t"),

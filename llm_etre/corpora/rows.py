@@ -11,7 +11,7 @@ from llm_etre.errors import InputError
 
 _OFFSET = re.compile(r"(?:e|event)_?([12])_?(start|end)|(start|end)_?(?:e|event)?_?([12])")
 _IN_A_WORD = re.compile(r"[^\W_\u0e00-\U0010ffff]{2}")  # scripts from Thai on may have no spaces
-_NUMBER = re.compile(r"\+?\d{1,9}(?:[.,]\d{0,2}|[.,]\d+[eE]\+?\d\d?)?")  # 1,000 could be either of two
+_NUMBER = re.compile(r"\+?\d{1,9}(?:[.,]\d{0,2}|(?:[.,]\d+)?[eE]\+?\d\d?)?")  # 1,000 could be either of two
 _OWN = {"text", "id", "doc_id", "label", "event1_id", "event2_id"}
 
 

@@ -5,6 +5,7 @@ import json
 import os
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from functools import cache
 from typing import Any
 
 import aiohttp
@@ -24,6 +25,7 @@ FIRST_WAIT = 0.25
 LONGEST_WAITS = {Kind.PASSING: 8.0, Kind.UNREACHABLE: 8.0, Kind.RATE_LIMIT: 60.0}
 LONGEST_WAIT_UNSEEN = 0.5  # for a server that has never answered: its URL is more likely wrong
 _NEVER_SENT = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError)
+_certificates = cache(httpx2.create_ssl_context)  # reading them takes longer than a local call
 
 
 class Client:
@@ -31,7 +33,7 @@ class Client:
         self._endpoint, self._settings = endpoint, settings
         self.has_answered = False
         self.redact = endpoint.redact
-        size, trusted = settings.concurrency, httpx2.create_ssl_context()
+        size, trusted = settings.concurrency, _certificates()
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=size, keepalive_timeout=4, ssl=trusted),
             cookie_jar=aiohttp.DummyCookieJar(),

@@ -1,6 +1,8 @@
-"""Work that may not fit a GPU's memory."""
+"""Memory: work that may not fit a GPU's, and the reuse of a CPU's."""
 
+import ctypes
 import gc
+import platform
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
@@ -10,6 +12,7 @@ from llm_etre.errors import RunStopped
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_THRESHOLD = -1, -2, -3  # malloc.h
 
 
 class Halving:
@@ -39,6 +42,15 @@ class Halving:
                 raise RunStopped(
                     "one input alone does not fit the GPU's memory; use a smaller model or --device cpu"
                 )
+
+
+def keep_freed_memory() -> None:
+    """Left alone, glibc hands it back to the system, and faulting it in again takes a tenth of a pass."""
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(M_TRIM_THRESHOLD, 1 << 30)
+        mallopt(M_TOP_PAD, 64 << 20)  # or a lane's heaps, of this size, go whenever they are empty
+        mallopt(M_MMAP_THRESHOLD, 32 << 20)  # the most that it allows
 
 
 def placement(device: torch.device, weights: int) -> torch.device | dict[int, int]:

@@ -16,7 +16,7 @@ from llm_etre.backends.local.attention import use_matmul_attention
 from llm_etre.backends.local.head import ExactHead
 from llm_etre.backends.local.kernels import LLAMAS, fuse
 from llm_etre.backends.local.lanes import Lanes
-from llm_etre.backends.local.memory import placement
+from llm_etre.backends.local.memory import keep_freed_memory, placement
 from llm_etre.backends.local.prompter import Prompter
 from llm_etre.backends.local.source import Source
 from llm_etre.backends.local.t5 import absorb_cross_attention
@@ -68,6 +68,8 @@ class LanguageModel:
         self.decoder_start = [token for token in start if token is not None]
 
         on_cpu = self.device.type == "cpu"
+        if on_cpu:
+            keep_freed_memory()
         is_ours = on_cpu and dtype == "bfloat16" and (self.takes_tree or config.model_type == "t5")
         if is_ours:
             use_matmul_attention(self.network)

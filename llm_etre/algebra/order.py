@@ -1,6 +1,5 @@
 """A partial order of time points, which takes only what fits what it already holds."""
 
-from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from heapq import heapify, heappop, heappush
@@ -56,8 +55,8 @@ def edges_of(first: int, second: int, signs: Signs) -> list[Edge]:
 class PointOrder:
     """Events' starts and ends, numbered by `start` and `end`, and after them a chain of fixed moments.
 
-    Each point has a time that satisfies every edge. A new edge pushes times forward, and contradicts the
-    others exactly if the push comes round to its own first point (Cotton and Maler 2006).
+    Each point has a time that satisfies every edge, which bounds the search for a contradiction. A new edge
+    pushes times forward (Cotton and Maler 2006).
     """
 
     def __init__(self, events: int, moments: int = 0) -> None:
@@ -89,16 +88,17 @@ class PointOrder:
     def implies(self, edge: Edge, patience: int | None = None) -> bool:
         """False also where the search has seen `patience` points."""
         source, goal, strict = edge
-        latest, best, queue = self._times[goal], {source: 0}, deque([source])
+        # The latest point first: by breadth, a path through the dates would wait for all that hangs on them.
+        latest, best, queue = self._times[goal], {source: 0}, [(0, source)]
         while queue and (patience is None or len(best) < patience):
-            point = queue.popleft()
+            point = heappop(queue)[1]
             for following, step in self._next[point]:
                 gained = best[point] | step
                 if following == goal and gained >= strict:
                     return True
                 if self._times[following] <= latest and best.get(following, -1) < gained:
                     best[following] = gained
-                    queue.append(following)
+                    heappush(queue, (-self._times[following], following))
         return False
 
     def relations(self, first: int, second: int) -> dict[str, PointRelation]:
@@ -130,11 +130,13 @@ class PointOrder:
 
     def _make_room(self, source: int, target: int, strict: int) -> bool:
         times, moved = self._times, dict[int, int]()
+        if times[target] >= times[source] + strict:
+            return True
+        if source == target or self.implies((target, source, 1 - strict)):
+            return False
         queue = [(times[target] - times[source] - strict, target)]  # the furthest push first
-        while queue and queue[0][0] < 0:
+        while queue:
             push, point = heappop(queue)
-            if point == source:
-                return False
             if point not in moved:
                 moved[point] = time = times[point] - push
                 for following, step in self._next[point]:

@@ -9,7 +9,7 @@ from llm_etre.algebra import POINTS, RELATIONS, VAGUE, PointRelation, Rules
 from llm_etre.documents import Pair
 from llm_etre.predictions import UNANSWERED, Status
 from llm_etre.prompting.calibration import Calibration
-from llm_etre.prompting.evidence import Evidence
+from llm_etre.prompting.evidence import evidence_for
 from llm_etre.prompting.passages import Interval, point_relations
 from llm_etre.prompting.questions import Question
 from llm_etre.prompting.verdicts import Answer, Verdict
@@ -60,7 +60,7 @@ class PointJudge:
         calibration: Calibration | None,
         is_sampled: bool,
     ) -> None:
-        self.evidence = Evidence(asks, questions, rules)
+        self.evidence = evidence_for(asks, questions, rules)
         self._questions, self._rules, self._calibration = questions, rules, calibration
         self._is_sampled, self._asks = is_sampled, asks
 

@@ -83,9 +83,9 @@ class TanhGELU(nn.GELU):
 
 def fuse(network: nn.Module) -> None:
     """Swap layers for ones that compute the same in fewer passes over memory. For inference only."""
-    for name, layer in list(network.named_children()):
-        fuse(layer)
-        setattr(network, name, _fused(name, layer))
+    for parent in reversed(list(network.modules())):  # children first
+        for name, layer in list(parent.named_children()):
+            setattr(parent, name, _fused(name, layer))
 
 
 def _fused(name: str, layer: Any) -> Any:

@@ -6,7 +6,7 @@ Only a batch's content decides how it is split, so its numbers are the same in e
 
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from itertools import accumulate
 from typing import TypeVar
 
@@ -17,6 +17,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 LEAST_TOKENS = 256  # in each half. With fewer, reading the weights twice costs more than it saves.
+WAKE_SECONDS = 0.1  # an endless wait can miss Ctrl-C
 
 
 class Lanes:
@@ -32,6 +33,7 @@ class Lanes:
         self, work: Callable[[Sequence[Item]], Result], batch: Sequence[Item], tokens: Sequence[int]
     ) -> list[Result]:
         """The results of the batch's parts, in order. `tokens` is the work that each item adds."""
+        self._stop.clear()
         sums = list(accumulate(tokens))
         middle = min(range(len(sums)), key=lambda place: abs(2 * sums[place] - sums[-1]))
         first, second = sums[middle], sums[-1] - sums[middle]
@@ -40,13 +42,17 @@ class Lanes:
         halves = batch[: middle + 1], batch[middle + 1 :]
         if self._threads == 1:
             return list(map(work, halves))
-        futures = [self._pool.submit(work, half) for half in halves]
+        futures: list[Future[Result]] = []
         try:
+            futures.extend(self._pool.submit(work, half) for half in halves)
+            while wait(futures, WAKE_SECONDS).not_done:
+                pass
             return [future.result() for future in futures]
-        finally:
-            self._stop.set()  # after Ctrl-C or an error, a half still runs
+        except KeyboardInterrupt:
+            self._stop.set()
             wait(futures)
-            self._stop.clear()
+            raise
+        finally:
             torch.set_num_threads(self._threads)  # the lanes' count is the default for new threads too
 
     def _take_half(self) -> None:

@@ -222,11 +222,18 @@ def test_no_key_reaches_a_file_or_a_message(cli, server, monkeypatch):
 
 def test_a_remote_server_is_reached_through_the_environments_proxy(cli, server, monkeypatch):
     with MockServer() as proxy:
-        # This spelling of the loopback address counts as remote.
+        # This name for loopback counts as remote.
         url = server.url.replace("127.0.0.1", "localhost.")
         monkeypatch.setenv("http_proxy", proxy.url.removesuffix("/v1").removeprefix("http://"))
         monkeypatch.setenv("no_proxy", "")
         cli("predict", SENTENCE, "-m", "openai:m", "--base-url", url, "-s", "classification")
         assert (len(proxy.bodies), server.bodies) == (1, [])
+        # It refuses to tunnel, and the error names it.
+        monkeypatch.setenv("https_proxy", proxy.url.removesuffix("/v1").replace("://", "://me:hunter2@"))
+        secure = url.replace("http:", "https:")
+        refused = cli(
+            "predict", SENTENCE, "-m", "openai:m", "--base-url", secure, "--max-wait", "0.001", code=1
+        )
+        assert "failed: 4" in refused.err and "hunter2" not in refused.err
         monkeypatch.setenv("no_proxy", "localhost.")
         assert resolve_endpoint(url, Access()).proxy is None

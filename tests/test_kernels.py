@@ -12,7 +12,7 @@ import torch
 from conftest import DEMO_PAIRS
 from reference import Reference, exchanges, predictor
 
-from llm_etre import load_corpus
+from llm_etre import PromptPredictor, load_corpus
 from llm_etre.backends import Request
 from llm_etre.backends.local.attention import use_matmul_attention
 from llm_etre.backends.local.kernels import LLAMAS, GatedLayer, RootMeanSquare
@@ -106,4 +106,6 @@ def test_ctrl_c_stops_both_lanes_and_leaves_the_model_usable(tiny, two_threads):
         ours.predict(PAIRS)
     hook.remove()
     assert len(passes) <= 2
+    [written] = exchanges(PromptPredictor(ours.backend, "cot", store=False).predict(PAIRS[:1]))
+    assert written.reply
     assert exchanges(ours.predict(PAIRS)) == expected

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import re
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from functools import cache
@@ -98,7 +99,8 @@ class Client:
             while causes[-1].__cause__:
                 causes.append(causes[-1].__cause__)
             never_sent = any(isinstance(cause, _NEVER_SENT) for cause in causes)
-            message = self.redact(f"the connection to {url} failed: {first_line(causes[-1])}")
+            cause = re.sub(r"://\S*@", "://", first_line(causes[-1]))  # a proxy's password
+            message = self.redact(f"the connection to {url} failed: {cause}")
             raise Fault(
                 Kind.UNREACHABLE if never_sent else Kind.PASSING, message, maybe_billed=not never_sent
             ) from None

@@ -104,10 +104,10 @@ class LocalBackend:
 
         with self._lock:
             started = time.perf_counter()
-            model, work = self.model, partial(answer, self.model)
             # Each token of a reply reads all the weights, and two lanes would read them twice.
             is_brief = all(job.choices or job.request.max_tokens <= BRIEF_REPLY for job in jobs)
-            parts = model.lanes.run(work, jobs, new_tokens(model, jobs)) if is_brief else [work(jobs)]
+            tokens = new_tokens(self.model, jobs) if is_brief else [0] * len(jobs)
+            parts = self.model.lanes.run(partial(answer, self.model), jobs, tokens)
             finished = [each for part in parts for each in part]
             seconds = round((time.perf_counter() - started) / len(finished), 6)
         return [(index, replace(reply, seconds=seconds)) for index, reply in finished]

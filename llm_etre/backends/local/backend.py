@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 # What a chat template writes when the model reasons before it answers.
 THINKING = ("<think>", "enable_thinking", "<|channel|>", "[THINK]")
 BRIEF_REPLY = 16  # tokens
+LARGE_CALL = 200  # prompts, beside which faulting memory in again costs little
 
 
 class LocalBackend:
@@ -69,10 +70,12 @@ class LocalBackend:
             model = self.model
         from llm_etre.backends.local.batching import Job, generation_batches, scoring_batches
         from llm_etre.backends.local.generation import generate
-        from llm_etre.backends.local.memory import Halving
+        from llm_etre.backends.local.memory import Halving, return_freed_memory
         from llm_etre.backends.local.scoring import score
 
         groups = sample_groups(requests)
+        if len(groups) >= LARGE_CALL:
+            return_freed_memory()
         with self._lock:
             prompts = model.prompter.encode([requests[group[0]].messages for group in groups])
             jobs = [

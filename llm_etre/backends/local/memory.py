@@ -53,6 +53,12 @@ def keep_freed_memory() -> None:
         mallopt(M_MMAP_THRESHOLD, 32 << 20)  # the most that it allows
 
 
+def return_freed_memory() -> None:
+    """Passes of ever new shapes leave holes in the heap, which would add up over a long run."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 def placement(device: torch.device, weights: int) -> torch.device | dict[int, int]:
     """The device, or each card's room if the model, of so many bytes, needs several and no card was named."""
     if device.type != "cuda" or device.index is not None:

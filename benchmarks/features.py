@@ -2,7 +2,7 @@
 
     python benchmarks/features.py CHECKPOINT [--features load score ...] [--sizes 1 837 8370]
 
-The test set is MATRES's, on which nothing was tuned. Its copies differ in every sentence.
+The test set is MATRES's, on which no kernel or batch size was chosen. Its copies differ in every sentence.
 CHECKPOINT is the base encoder. Every cell has its own process and an empty store.
 The command line's time includes starting and loading the model; Python's follows a warm-up call.
 """

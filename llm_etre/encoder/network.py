@@ -11,7 +11,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from llm_etre.backends.local.attention import use_matmul_attention
 from llm_etre.backends.local.dropout import use_quick_dropout
-from llm_etre.backends.local.memory import Halving, keep_freed_memory
+from llm_etre.backends.local.memory import Halving, keep_freed_memory, slices_within
 from llm_etre.backends.local.model import context_limit, loading
 from llm_etre.backends.local.source import Source
 from llm_etre.encoder.checkpoint import Checkpoint
@@ -148,7 +148,7 @@ class Network(nn.Module):
     def _batches(self, examples: Sequence[Example]) -> Iterator[list[Example]]:
         """Batches follow content, never the input's order."""
         ordered = sorted(examples, key=lambda example: (-len(example.tokens), example.tokens))
-        start, tokens = 0, PASS_TOKENS[self._hardware]
+        tokens = PASS_TOKENS[self._hardware]
         if (
             self.encoder.device.type == "cuda"
         ):  # a power of two, so that small changes leave the batches alone
@@ -156,10 +156,8 @@ class Network(nn.Module):
                 BYTES_A_STATE * self.encoder.config.hidden_size
             )
             tokens = min(tokens, 2 ** max(0, room.bit_length() - 1))
-        while start < len(ordered):
-            batch = ordered[start : start + max(1, tokens // len(ordered[start].tokens))]
-            yield batch
-            start += len(batch)
+        for rows in slices_within([len(example.tokens) for example in ordered], tokens):
+            yield ordered[rows]
 
     def _passes(self, examples: Sequence[Example]) -> Iterator[list[int]]:
         """Split a batch by length wherever that saves more padding than a pass costs."""

@@ -1,6 +1,6 @@
 """Prompts that a model has read, ready to be continued in several ways each."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -11,6 +11,7 @@ from transformers.cache_utils import DynamicCache, DynamicLayer, EncoderDecoderC
 from transformers.modeling_outputs import BaseModelOutput
 
 from llm_etre.backends.local.attention import VECTOR
+from llm_etre.backends.local.memory import slices_within
 from llm_etre.backends.local.model import LanguageModel
 from llm_etre.backends.local.prefix_tree import PrefixTree
 from llm_etre.backends.local.prompter import Tokens
@@ -21,13 +22,6 @@ def pad(model: LanguageModel, rows: Sequence[Sequence[int]], side: str = "right"
     """Values and attention mask, both (rows, longest)."""
     padded = pad_sequence([model.tensor(row) for row in rows], True, padding_value=-1, padding_side=side)
     return padded.clamp(min=0), (padded >= 0).long()
-
-
-def _passes(lengths: Sequence[int], tokens: int) -> Iterator[slice]:
-    """Runs of rows that come to about so many tokens. The rows are sorted, the longest first."""
-    start = 0
-    while start < len(lengths):
-        yield slice(start, start := start + max(1, tokens // lengths[start]))
 
 
 class Decoding:
@@ -92,7 +86,7 @@ class Decoding:
         model, encoder = self._model, self._model.network.get_encoder()
         tokens, self._mask = pad(model, prompts)
         parts = []
-        for rows in _passes(list(map(len, prompts)), model.pass_tokens):
+        for rows in slices_within(list(map(len, prompts)), model.pass_tokens):
             longest = max(map(len, prompts[rows]))
             states = encoder(input_ids=tokens[rows, :longest], attention_mask=self._mask[rows, :longest])[0]
             parts.append(functional.pad(states, (0, 0, 0, tokens.shape[1] - longest)))

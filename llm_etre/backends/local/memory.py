@@ -15,6 +15,13 @@ Result = TypeVar("Result")
 M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_THRESHOLD = -1, -2, -3  # malloc.h
 
 
+def slices_within(lengths: Sequence[int], tokens: int) -> Iterator[slice]:
+    """Runs of rows that come to at most so many tokens when padded, or one row. The longest stand first."""
+    start = 0
+    while start < len(lengths):
+        yield slice(start, start := start + max(1, tokens // lengths[start]))
+
+
 class Halving:
     """Halves a batch that runs out of memory, and later ones before they do."""
 

@@ -1,4 +1,5 @@
 import json
+import math
 import os
 import random
 import socket
@@ -24,7 +25,7 @@ from llm_etre import (
     load_corpus,
     train_encoder,
 )
-from llm_etre.backends.local import scoring
+from llm_etre.backends.local import lanes, scoring
 from llm_etre.backends.local.dropout import QuickDropout
 from llm_etre.backends.local.source import resolve
 from llm_etre.encoder.network import Network
@@ -216,6 +217,7 @@ def test_a_batch_that_runs_out_of_memory_is_halved(trained, tiny, monkeypatch, m
             scoring,
             "score",
         )
+        monkeypatch.setattr(lanes, "LEAST_TOKENS", math.inf)  # only a GPU runs out, and it has no lanes
     whole, work, room, sizes = predictor.predict(CORPUS.pairs), getattr(target, name), 3, []
 
     def limited(owner, batch):
@@ -227,7 +229,11 @@ def test_a_batch_that_runs_out_of_memory_is_halved(trained, tiny, monkeypatch, m
     monkeypatch.setattr(target, name, limited)
     for a, b in zip(whole, predictor.predict(CORPUS.pairs), strict=True):
         assert a.probabilities == pytest.approx(b.probabilities, abs=1e-3)
-    assert 0 < sum(size > room for size in sizes) < 8
+    halvings = [sizes[0] >> times for times in range(sizes[0].bit_length())]
+    failed = [size for size in halvings if size > room]
+    assert failed
+    assert sizes[: len(failed)] == failed
+    assert max(sizes[len(failed) :]) == halvings[len(failed)]
     room = 0
     with pytest.raises(RunStopped, match="one input alone"):
         predictor.predict(CORPUS.pairs)

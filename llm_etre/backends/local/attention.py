@@ -21,7 +21,8 @@ class _Plan:
     """What all layers of a pass have in common."""
 
     bias: Tensor | None  # (rows or blocks, heads or 1, queries, padded keys)
-    seen: Tensor | None = None  # (blocks, padded keys): the keys that each block of queries attends to
+    # (blocks, key heads, padded keys): the keys that each block of queries attends to, among all heads' keys
+    seen: Tensor | None = None
 
 
 _plans = WeakTensorKeyDictionary()  # by the pass's bias or mask
@@ -57,8 +58,7 @@ def _attention(
     if plan.seen is not None:
         # Each block becomes a row of its own.
         query = _padded(query, len(plan.seen) * BLOCK).reshape(heads, -1, BLOCK, size).transpose(0, 1)
-        places = (plan.seen[:, None] + key.shape[2] * torch.arange(key.shape[1])[:, None]).flatten()
-        shape = len(plan.seen), key.shape[1], -1, size
+        places, shape = plan.seen.flatten(), (*plan.seen.shape, size)
         key, value = (x.reshape(-1, size).index_select(0, places).view(shape) for x in (key, value))
     elif plan.bias is not None:
         key, value = _padded(key, plan.bias.shape[3]), _padded(value, plan.bias.shape[3])
@@ -100,7 +100,8 @@ def _plan(query: Tensor, key: Tensor, biases: list[Tensor]) -> _Plan:
         most = int(is_seen.sum(1).max())
         if most < 0.8 * keys:
             seen = is_seen.argsort(dim=1, descending=True, stable=True)[:, : most + -most % VECTOR]
-            return _Plan(blocks.take_along_dim(seen[:, None], 2)[:, None], seen.clamp(max=keys - 1))
+            places = seen.clamp(max=keys - 1)[:, None] + keys * torch.arange(key.shape[1])[:, None]
+            return _Plan(blocks.take_along_dim(seen[:, None], 2)[:, None], places)
     return _Plan(functional.pad(bias, (0, spare), value=least).contiguous())
 
 

@@ -1,8 +1,11 @@
 """The CPU's fast paths give transformers' own numbers."""
 
 import math
+import os
 import random
 import signal
+import subprocess
+import sys
 import threading
 
 import pytest
@@ -16,6 +19,7 @@ from llm_etre import PromptPredictor, load_corpus
 from llm_etre.backends import Request
 from llm_etre.backends.local.attention import use_matmul_attention
 from llm_etre.backends.local.kernels import LLAMAS, GatedLayer, RootMeanSquare
+from llm_etre.backends.local.memory import KERNEL_CACHES
 
 PAIRS = load_corpus(DEMO_PAIRS).pairs
 
@@ -88,6 +92,38 @@ def test_two_lanes_give_the_numbers_of_one_thread(tiny, two_threads, kind):
     thread.start()
     thread.join()
     assert [torch.get_num_threads(), *later] == [2, 2]
+
+
+@pytest.mark.parametrize(("threads", "used"), [(1, {1}), (3, {3}), (4, {2})])
+def test_a_thread_count_set_after_loading_is_used_and_kept(tiny, two_threads, threads, used):
+    ours, counts = predictor(tiny("t5")), set()
+    ours.backend.model.network.get_output_embeddings().register_forward_pre_hook(
+        lambda *_: counts.add(torch.get_num_threads())
+    )
+    torch.set_num_threads(threads)
+    ours.predict(PAIRS)
+    assert (counts, torch.get_num_threads()) == (used, threads)
+
+
+GROWTH = """
+import re, sys
+from llm_etre import Pair, PromptPredictor
+
+ours = PromptPredictor(sys.argv[1], "both-orders", store=False, dtype="float32")
+for lengths in (range(220, 190, -1), range(190, 0, -1)):
+    for length in lengths:
+        ours.predict([Pair.from_marked("She <e1>packed</e1> and <e2>left</e2>" + " the" * length)])
+    print(re.search("RssAnon:(.*)kB", open("/proc/self/status").read())[1])
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads its memory from /proc")
+def test_memory_does_not_grow_with_the_shapes_that_a_model_has_seen(tiny):
+    """In a process of its own, since the kernels' caches take their sizes once."""
+    environment = {name: value for name, value in os.environ.items() if name not in KERNEL_CACHES}
+    command = [sys.executable, "-c", GROWTH, f"hf:{tiny('t5')}"]
+    early, late = map(int, subprocess.check_output(command, env=environment).split())
+    assert late - early < 30_000  # kB
 
 
 def test_ctrl_c_stops_both_lanes_and_leaves_the_model_usable(tiny, two_threads):

@@ -11,7 +11,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from llm_etre.backends.local.attention import use_matmul_attention
 from llm_etre.backends.local.dropout import use_quick_dropout
-from llm_etre.backends.local.memory import Halving, keep_freed_memory, slices_within
+from llm_etre.backends.local.memory import Halving, prepare_cpu, slices_within
 from llm_etre.backends.local.model import context_limit, loading
 from llm_etre.backends.local.source import Source
 from llm_etre.encoder.checkpoint import Checkpoint
@@ -60,7 +60,7 @@ class Network(nn.Module):
 
     def use_cpu_kernels(self, dtype: str) -> None:
         if self._hardware == "cpu":
-            keep_freed_memory()
+            prepare_cpu()
             use_quick_dropout(self.encoder)
             if dtype == "bfloat16" and self.encoder.is_backend_compatible():
                 use_matmul_attention(self.encoder)

@@ -70,8 +70,8 @@ class EncoderPredictor:
 
         device = choose_device(self._settings.device)
         network = load_network(self.checkpoint, self.folder, device, getattr(torch, self._dtype))
-        fuse(network.encoder)
         network.use_cpu_kernels(self._dtype)
+        fuse(network.encoder)
         return network
 
     def release(self) -> None:

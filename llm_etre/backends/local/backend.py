@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 # What a chat template writes when the model reasons before it answers.
 THINKING = ("<think>", "enable_thinking", "<|channel|>", "[THINK]")
 BRIEF_REPLY = 16  # tokens
-LARGE_CALL = 200  # prompts, beside which faulting memory in again costs little
 
 
 class LocalBackend:
@@ -70,12 +69,10 @@ class LocalBackend:
             model = self.model
         from llm_etre.backends.local.batching import Job, generation_batches, scoring_batches
         from llm_etre.backends.local.generation import generate
-        from llm_etre.backends.local.memory import Halving, return_freed_memory
+        from llm_etre.backends.local.memory import Halving
         from llm_etre.backends.local.scoring import score
 
         groups = sample_groups(requests)
-        if len(groups) >= LARGE_CALL:
-            return_freed_memory()
         with self._lock:
             prompts = model.prompter.encode([requests[group[0]].messages for group in groups])
             jobs = [
@@ -109,7 +106,7 @@ class LocalBackend:
             started = time.perf_counter()
             # Each token of a reply reads all the weights, and two lanes would read them twice.
             is_brief = all(job.choices or job.request.max_tokens <= BRIEF_REPLY for job in jobs)
-            tokens = new_tokens(self.model, jobs) if is_brief else [0] * len(jobs)
+            tokens = new_tokens(self.model, jobs) if is_brief else None
             parts = self.model.lanes.run(partial(answer, self.model), jobs, tokens)
             finished = [each for part in parts for each in part]
             seconds = round((time.perf_counter() - started) / len(finished), 6)

@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import os
 import platform
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
@@ -13,6 +14,8 @@ from llm_etre.errors import RunStopped
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_THRESHOLD = -1, -2, -3  # malloc.h
+# torch and oneDNN each keep a kernel for 1,024 shapes, which comes to over 1 GB. Few outlive their pass.
+KERNEL_CACHES = {"LRU_CACHE_CAPACITY": "16", "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "64"}
 
 
 def slices_within(lengths: Sequence[int], tokens: int) -> Iterator[slice]:
@@ -51,19 +54,16 @@ class Halving:
                 )
 
 
-def keep_freed_memory() -> None:
-    """Left alone, glibc hands it back to the system, and faulting it in again takes a tenth of a pass."""
+def prepare_cpu() -> None:
+    """Call it before the first matrix product, at which the caches take their sizes."""
+    for name, size in KERNEL_CACHES.items():
+        os.environ.setdefault(name, size)
+    # Left alone, glibc hands freed memory back, and faulting it in again takes a tenth of a pass.
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(M_TRIM_THRESHOLD, 1 << 30)
         mallopt(M_TOP_PAD, 64 << 20)  # or a lane's heaps, of this size, go whenever they are empty
         mallopt(M_MMAP_THRESHOLD, 32 << 20)  # the most that it allows
-
-
-def return_freed_memory() -> None:
-    """Passes of ever new shapes leave holes in the heap, which would add up over a long run."""
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).malloc_trim(0)
 
 
 def placement(device: torch.device, weights: int) -> torch.device | dict[int, int]:

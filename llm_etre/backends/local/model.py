@@ -16,7 +16,7 @@ from llm_etre.backends.local.attention import use_matmul_attention
 from llm_etre.backends.local.head import ExactHead
 from llm_etre.backends.local.kernels import LLAMAS, fuse
 from llm_etre.backends.local.lanes import Lanes
-from llm_etre.backends.local.memory import keep_freed_memory, placement
+from llm_etre.backends.local.memory import placement, prepare_cpu
 from llm_etre.backends.local.prompter import Prompter
 from llm_etre.backends.local.source import Source
 from llm_etre.backends.local.t5 import absorb_cross_attention
@@ -29,6 +29,8 @@ NO_LIMIT = 10**9
 class LanguageModel:
     def __init__(self, source: Source, device: str, dtype: str, batch_tokens: int | None = None) -> None:
         self.device, self.dtype = torch.device(device), getattr(torch, dtype)
+        if on_cpu := self.device.type == "cpu":
+            prepare_cpu()
         self.network, tokenizer = load_network(source, self.dtype, self.device)
         config = self.network.config
         self.is_causal = not config.is_encoder_decoder
@@ -67,9 +69,6 @@ class LanguageModel:
         start = (generation.decoder_start_token_id, generation.forced_bos_token_id)
         self.decoder_start = [token for token in start if token is not None]
 
-        on_cpu = self.device.type == "cpu"
-        if on_cpu:
-            keep_freed_memory()
         is_ours = on_cpu and dtype == "bfloat16" and (self.takes_tree or config.model_type == "t5")
         if is_ours:
             use_matmul_attention(self.network)

@@ -14,12 +14,12 @@ test: .venv/installed
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/pytest -q
 
-# Needs the corpora, and a machine with nothing else to do for over an hour.
+# Needs the corpora, and a machine with nothing else to do for nearly two hours.
 bench: .venv/installed
 	$(BIN)/pip install -q -c constraints.txt -e '.[local,bench]'
 	$(BIN)/llm-etre train tbdense matres --base FacebookAI/roberta-base --epochs 2 -o $(BASE)
 	for name in features timelines trials; do $(BIN)/python benchmarks/$$name.py $(BASE) || exit; done
-	for name in presets local api commands report loading streaming encoder; do $(BIN)/python benchmarks/$$name.py || exit; done
+	for name in presets local api commands report loading encoder streaming; do $(BIN)/python benchmarks/$$name.py || exit; done
 
 # Needs no network and no corpora.
 gpu: .venv/installed

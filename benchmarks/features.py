@@ -162,7 +162,7 @@ def peak_rate():
     import torch
     from operations import matmul_peak
 
-    from llm_etre.backends.local.hardware import choose_dtype
+    from llm_etre.runtime.hardware import choose_dtype
 
     print(matmul_peak(getattr(torch, choose_dtype("cpu"))))
 

@@ -16,7 +16,7 @@ from common import timed
 from operations import encoder_operations, matmul_peak, prompt_operations
 
 from llm_etre import EncoderPredictor, PromptPredictor, load_corpus, train_encoder
-from llm_etre.files import PACKAGE
+from llm_etre._util.files import PACKAGE
 
 # By the tiny models' names: the shapes of flan-t5-base, SmolLM2-135M and BERT-base.
 BASE = {"hidden_size": 768, "num_hidden_layers": 12, "num_attention_heads": 12, "intermediate_size": 3072}

@@ -4,7 +4,7 @@ import torch
 from torch import nn
 from torch.utils.weak import WeakTensorKeyDictionary
 
-from llm_etre.backends.local.kernels import PROJECTIONS
+from llm_etre.runtime.kernels import PROJECTIONS
 
 _quantised = WeakTensorKeyDictionary()  # queries, keys and values come from the same states
 

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 import torch
 from common import timed
 
-from llm_etre.backends.local.kernels import PackedLinear
 from llm_etre.backends.local.prefix_tree import PrefixTree
+from llm_etre.runtime.kernels import PackedLinear
 
 
 def matmul_peak(dtype, device="cpu"):

@@ -14,7 +14,7 @@ def render(predictor, pairs):
     """The harness's templating. It is given the passages, which we have to cut and mark."""
     from lm_eval.utils import apply_template
 
-    from llm_etre.files import bundled
+    from llm_etre._util.files import bundled
 
     passage, question = (
         (bundled("prompts") / f"{name}.jinja").read_text() for name in ("_passage", "unified")

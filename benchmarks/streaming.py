@@ -13,7 +13,7 @@ from pathlib import Path
 
 from common import measured
 
-from llm_etre.files import PACKAGE
+from llm_etre._util.files import PACKAGE
 
 
 def tiny(kind, folder):

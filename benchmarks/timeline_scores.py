@@ -18,7 +18,7 @@ from llm_etre import evaluate, load_corpus, make_consistent, make_timeline
 from llm_etre.corpora.benchmarks import data_folder
 from llm_etre.corpora.timeml import read_timeml
 from llm_etre.metrics import percent
-from llm_etre.predictors import open_predictor
+from llm_etre.predictors.factory import open_predictor
 from llm_etre.timeline.reading import Text, read
 from llm_etre.timeline.wording import by_wording
 

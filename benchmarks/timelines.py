@@ -14,7 +14,7 @@ from pathlib import Path
 from common import measured, timed
 
 from llm_etre import InputError, load_corpus, make_timeline, save_timelines
-from llm_etre.predictors import open_predictor
+from llm_etre.predictors.factory import open_predictor
 
 
 def news(words):

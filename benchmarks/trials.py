@@ -13,8 +13,8 @@ from common import timed
 from int8 import quantise
 
 from llm_etre import EncoderPredictor, PromptPredictor, evaluate, load_corpus
-from llm_etre.backends.local.kernels import fuse
 from llm_etre.encoder.network import PASS_COST
+from llm_etre.runtime.kernels import fuse
 
 CORPORA = [load_corpus(f"{name}:dev") for name in ("tbdense", "matres")]
 
@@ -47,7 +47,7 @@ for name, change, cost in (
     ("torch.compile", compiled, {}),
     ("unpadded", fuse, {"cpu": 0}),
 ):
-    with patch("llm_etre.backends.local.kernels.fuse", change), patch.dict(PASS_COST, cost):
+    with patch("llm_etre.runtime.kernels.fuse", change), patch.dict(PASS_COST, cost):
         predictors = [EncoderPredictor(sys.argv[1], scheme=c.scheme, progress=False) for c in CORPORA]
         predictors[1].network = predictors[0].network
         report(name, predictors, CORPORA)

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from llm_etre.algebra import load_scheme as load_scheme
-    from llm_etre.consistency import make_consistent as make_consistent
     from llm_etre.corpora import load_corpus as load_corpus
     from llm_etre.documents import Corpus as Corpus
     from llm_etre.documents import Document as Document
@@ -20,12 +19,13 @@ if TYPE_CHECKING:
     from llm_etre.experiments.runner import run_experiment as run_experiment
     from llm_etre.experiments.training import train_encoder as train_encoder
     from llm_etre.metrics import evaluate as evaluate
+    from llm_etre.pipeline.frames import predict as predict
     from llm_etre.predictions import Prediction as Prediction
     from llm_etre.predictions import Status as Status
     from llm_etre.predictions import write_predictions as write_predictions
+    from llm_etre.predictors.consistency import make_consistent as make_consistent
     from llm_etre.prompting.calibration import save_calibration as save_calibration
     from llm_etre.prompting.predictor import PromptPredictor as PromptPredictor
-    from llm_etre.streaming.frames import predict as predict
     from llm_etre.timeline.api import make_timeline as make_timeline
     from llm_etre.timeline.api import make_timelines as make_timelines
     from llm_etre.timeline.api import save_sheet as save_sheet
@@ -52,8 +52,8 @@ _EXPORTS = {
     "Prediction": "predictions",
     "Status": "predictions",
     "write_predictions": "predictions",
-    "predict": "streaming.frames",
-    "make_consistent": "consistency",
+    "predict": "pipeline.frames",
+    "make_consistent": "predictors.consistency",
     "save_calibration": "prompting.calibration",
     "make_timeline": "timeline.api",
     "make_timelines": "timeline.api",

@@ -11,9 +11,9 @@ from unicodedata import normalize
 
 import sentencex
 
+from llm_etre._util.hashing import derive_seed, fingerprint
 from llm_etre.algebra import Scheme
 from llm_etre.errors import InputError
-from llm_etre.hashing import derive_seed, fingerprint
 
 Span = tuple[int, int]
 Markers = tuple[str, str, str, str]  # before and after the first event, before and after the second

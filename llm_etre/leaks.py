@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
+from llm_etre._util.hashing import fingerprint
 from llm_etre.documents import Corpus, Document, Pair
-from llm_etre.hashing import fingerprint
 
 SHORTEST_SENTENCE = 8  # words; shorter ones recur by chance
 

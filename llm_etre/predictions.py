@@ -7,10 +7,10 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Protocol, TextIO
 
+from llm_etre._util.files import replacing
+from llm_etre._util.tables import table_writer, unclashing, write_table
 from llm_etre.algebra import POINTS, RELATIONS, PointRelation, Scheme
 from llm_etre.documents import Corpus, Pair
-from llm_etre.files import replacing
-from llm_etre.tables import table_writer, unclashing, write_table
 
 
 class Status(StrEnum):

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 from mock_server import MockServer
 
+from llm_etre._util.files import PACKAGE
 from llm_etre.cli import main
-from llm_etre.files import PACKAGE
 
 DEMO_PAIRS = PACKAGE / "demo" / "pairs.csv"
 SENTENCE = "She <e1>packed</e1>, then <e2>left</e2>."

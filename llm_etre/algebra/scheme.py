@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from llm_etre._util.hashing import fingerprint
+from llm_etre._util.settings import Settings, read_toml, validate
 from llm_etre.algebra.points import STATE_ANSWERS, mirror_answers
 from llm_etre.algebra.rules import VAGUE, Rules
 from llm_etre.errors import InputError, unknown
-from llm_etre.hashing import fingerprint
-from llm_etre.settings import Settings, read_toml, validate
 
 SCHEMES = ("tbdense", "matres", "allen")
 

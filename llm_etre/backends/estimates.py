@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from llm_etre.backends.money import Estimate
 from llm_etre.backends.protocol import Backend, Message, Reply, Request, sample_groups
 from llm_etre.backends.store import Store
-from llm_etre.backends.stored import Asker
+from llm_etre.backends.stored import CachedBackend
 
 BYTES_A_TOKEN = 4  # usual for English; a real count would need each model's tokenizer
 TOKENS_A_MESSAGE = 4
@@ -15,7 +15,7 @@ def estimate_tokens(messages: Sequence[Message]) -> int:
     return sum(len(text.encode()) // BYTES_A_TOKEN + TOKENS_A_MESSAGE for _, text in messages)
 
 
-class DryAsker(Asker):
+class DryAsker(CachedBackend):
     """Counts what the store lacks. Later turns are built on stand-in replies of the greatest length."""
 
     def __init__(self, backend: Backend, store: Store | None, counted: set[str]) -> None:
@@ -31,7 +31,7 @@ class DryAsker(Asker):
             request = new[group[0]]
             tokens = estimate_tokens(request.messages), request.max_tokens * len(group)
             self.estimate += (
-                self.backend.tariff.estimate(*tokens) if self.backend.tariff else Estimate(1, *tokens)
+                self.backend.pricing.estimate(*tokens) if self.backend.pricing else Estimate(1, *tokens)
             )
         for key, request in missing.items():
             replies[key] = Reply(text=key.ljust(request.max_tokens * BYTES_A_TOKEN, "."))

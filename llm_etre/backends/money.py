@@ -7,9 +7,9 @@ from pathlib import Path
 
 from pydantic import NonNegativeFloat
 
+from llm_etre._util.files import config_file
+from llm_etre._util.settings import Settings, read_toml, validate
 from llm_etre.errors import InputError
-from llm_etre.files import config_file
-from llm_etre.settings import Settings, read_toml, validate
 
 ASK_ABOVE = 1.0
 ASK_ABOVE_TOKENS = 500_000  # where the price is unknown
@@ -116,7 +116,7 @@ class Budget:
 
 
 @dataclass(frozen=True)
-class Tariff:
+class Pricing:
     """What a server's replies cost, and the budget that pays for them."""
 
     price: Price | None

@@ -4,8 +4,8 @@ from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from llm_etre.backends.money import Tariff
-from llm_etre.hashing import fingerprint
+from llm_etre._util.hashing import fingerprint
+from llm_etre.backends.money import Pricing
 from llm_etre.predictions import Status
 
 Message = tuple[str, str]  # role, content
@@ -49,7 +49,7 @@ class Backend(Protocol):
         """All that can change a reply, besides the request. Known without loading a model."""
 
     @property
-    def tariff(self) -> Tariff | None:
+    def pricing(self) -> Pricing | None:
         """None for a model in this process, which costs nothing."""
 
     @property

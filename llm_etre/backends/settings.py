@@ -7,8 +7,8 @@ from typing import Literal, Self
 
 from pydantic import JsonValue, PositiveFloat, PositiveInt, model_validator
 
+from llm_etre._util.settings import Settings
 from llm_etre.backends.money import Budget, Price
-from llm_etre.settings import Settings
 
 DEFAULT_MODEL = "hf:flan-t5-base"
 THINKING_TOKENS = 4096  # on top of a reply's limit, for a model that reasons first

@@ -11,10 +11,10 @@ from pathlib import Path
 
 from filelock import BaseFileLock, FileLock
 
+from llm_etre._util.files import user_folder
 from llm_etre.backends.journal import Journal, JournalError, Row, delete_journal, read_journals
 from llm_etre.backends.protocol import Reply
 from llm_etre.errors import InputError, RunStopped
-from llm_etre.files import user_folder
 from llm_etre.predictions import Status
 
 FORMAT_VERSION = 1

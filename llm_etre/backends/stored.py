@@ -4,16 +4,16 @@ import time
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 
+from llm_etre._util.progress import progress, say
 from llm_etre.backends.protocol import Backend, Finished, Reply, Request, request_keys
 from llm_etre.backends.store import Claim, Store
 from llm_etre.errors import InputError, RunStopped
 from llm_etre.predictions import Status
-from llm_etre.progress import progress, say
 
 POLL_SECONDS = 0.25
 
 
-class Asker:
+class CachedBackend:
     """One run's access to a backend. After a stop it sends nothing new, and `stopped` holds the cause."""
 
     def __init__(self, backend: Backend, store: Store | None, title: str | None = None) -> None:
@@ -76,7 +76,7 @@ class Asker:
         return self.backend.complete(requests)
 
 
-class Submitter(Asker):
+class Submitter(CachedBackend):
     """Hands in first turns and does not wait, so that a grid's batches all queue at once."""
 
     def _complete(self, missing: dict[str, Request], replies: dict[str, Reply]) -> None:
@@ -89,7 +89,7 @@ class Submitter(Asker):
         return self.backend.submit(requests)
 
 
-class Collector(Asker):
+class Collector(CachedBackend):
     """Asks nothing, and keeps what it reads from the store."""
 
     def __init__(self, backend: Backend, store: Store | None) -> None:

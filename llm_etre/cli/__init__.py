@@ -7,10 +7,10 @@ import sys
 
 import typer
 
+from llm_etre._util.garbage import few_collections
+from llm_etre._util.progress import say
 from llm_etre.cli import calibrate, data, demo, predict, prompts, report, run, score, store, timeline, train
 from llm_etre.errors import InputError, RunStopped
-from llm_etre.garbage import few_collections
-from llm_etre.progress import say
 
 app = typer.Typer(
     help="Tell in which order the events in a text happened.",

@@ -23,8 +23,8 @@ def calibrate(
     ] = None,
 ) -> None:
     """Fit a point strategy's bias, scale and Vague threshold on labelled dev pairs."""
+    from llm_etre._util.progress import say
     from llm_etre.corpora import load_corpus
-    from llm_etre.progress import say
     from llm_etre.prompting.calibration import read_calibrations, save_calibration
     from llm_etre.prompting.predictor import PromptPredictor
 

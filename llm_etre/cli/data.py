@@ -61,13 +61,13 @@ def export(
     """Write pairs with their text and their gold or predicted labels."""
     import os
 
+    from llm_etre._util.files import refuse_overwriting
+    from llm_etre._util.progress import say
+    from llm_etre._util.tables import SUFFIXES, header_of
     from llm_etre.corpora import load_corpus
     from llm_etre.corpora.benchmarks import benchmark_named
     from llm_etre.corpora.export import export_table, export_timeml, is_timeml_target
     from llm_etre.evaluation.scoring import predicted_corpus
-    from llm_etre.files import refuse_overwriting
-    from llm_etre.progress import say
-    from llm_etre.tables import SUFFIXES, header_of
 
     is_table = source.lower().endswith(SUFFIXES) and os.path.isfile(source)  # noqa: PTH113
     header = header_of(Path(source), "label") if is_table else set()

@@ -73,8 +73,8 @@ class ModelChoice:
 
     def settings(self) -> dict[str, Any]:
         """The arguments of `open_predictor`."""
+        from llm_etre._util.settings import given
         from llm_etre.cli.estimates import ask
-        from llm_etre.settings import given
 
         values: dict[str, Any] = asdict(self) | {"batch": self.batch or None}
         no_store, yes, key = (values.pop(name) for name in ("no_store", "yes", "api_key_env"))

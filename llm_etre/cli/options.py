@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 if TYPE_CHECKING:
-    from llm_etre.streaming.workers import Cluster
+    from llm_etre.pipeline.workers import Cluster
 
 Input = Annotated[
     str, Argument(metavar="INPUT", help="tbdense:test, a file, a folder, - for stdin, or marked text.")
@@ -32,7 +32,7 @@ RayAddress = Annotated[str | None, Option(metavar="HOST:PORT", help="Default: st
 
 def cluster(workers: int | None, address: str | None) -> "Cluster | None":
     from llm_etre.errors import InputError
-    from llm_etre.streaming.workers import Cluster
+    from llm_etre.pipeline.workers import Cluster
 
     if address and not workers:
         raise InputError("--ray-address needs --workers N")

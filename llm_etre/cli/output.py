@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
 
-from llm_etre.progress import printable
+from llm_etre._util.progress import printable
 
 
 def print_table(columns: Sequence[str], rows: Sequence[Mapping[str, object]]) -> None:
@@ -27,7 +27,7 @@ def is_stdout(path: Path | None) -> bool:
 
 @contextmanager
 def destination(path: Path | None) -> Iterator[TextIO]:
-    from llm_etre.files import replacing
+    from llm_etre._util.files import replacing
 
     if path is None or is_stdout(path):
         yield sys.stdout

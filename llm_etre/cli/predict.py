@@ -5,16 +5,16 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option
 
+from llm_etre._util.progress import printable, say
 from llm_etre.cli import options
 from llm_etre.cli.models import ModelChoice, takes_model
 from llm_etre.cli.output import is_stdout
 from llm_etre.errors import InputError
-from llm_etre.progress import printable, say
 
 if TYPE_CHECKING:
     from llm_etre.corpora import Collection
-    from llm_etre.streaming.labelling import Labelling
-    from llm_etre.streaming.tally import Tally
+    from llm_etre.pipeline.labelling import Labelling
+    from llm_etre.pipeline.tally import Tally
 
 
 @takes_model
@@ -36,12 +36,12 @@ def predict(
     ray_address: options.RayAddress = None,
 ) -> None:
     """Label event pairs, and write a row for each. Run it again to resume."""
+    from llm_etre._util.files import refuse_overwriting
     from llm_etre.cli.estimates import print_estimate
     from llm_etre.corpora import Collection
     from llm_etre.corpora.export import is_timeml_target
-    from llm_etre.files import refuse_overwriting
-    from llm_etre.predictors import known_schemes, scheme_for
-    from llm_etre.streaming.labelling import Labelling
+    from llm_etre.pipeline.labelling import Labelling
+    from llm_etre.predictors.factory import known_schemes, scheme_for
 
     output = None if is_stdout(output) else output
     known = known_schemes(choice.model)
@@ -99,7 +99,7 @@ def _write_timeml(job: "Labelling", collection: "Collection", output: Path) -> "
     from llm_etre.corpora.export import export_timeml
     from llm_etre.documents import Corpus
     from llm_etre.errors import RunStopped
-    from llm_etre.streaming.tally import Tally
+    from llm_etre.pipeline.tally import Tally
 
     entries, tally = list(collection), Tally()
     predictions, stopped = job.label(entries)
@@ -113,7 +113,7 @@ def _write_timeml(job: "Labelling", collection: "Collection", output: Path) -> "
 
 
 def _refuse_shrinking(output: Path, rows: int) -> None:
-    from llm_etre.tables import read_table
+    from llm_etre._util.tables import read_table
 
     try:
         held = sum(1 for _ in read_table(output, "label")) if output.is_file() else 0

@@ -5,10 +5,10 @@ from typing import Annotated
 
 from typer import Argument, Typer
 
+from llm_etre._util.progress import printable
 from llm_etre.cli import options
 from llm_etre.cli.output import print_table
 from llm_etre.errors import InputError
-from llm_etre.progress import printable
 
 app = Typer(help="List, show and copy prompt strategies.", no_args_is_help=True)
 
@@ -37,7 +37,7 @@ def show(strategy: str, prompts: options.Prompts = None, scheme: options.Scheme 
 @app.command()
 def export(folder: Annotated[Path, Argument(metavar="DIR")]) -> None:
     """Copy the bundled strategies into DIR, to edit and use with --prompts."""
-    from llm_etre.files import bundled, read_text, replacing
+    from llm_etre._util.files import bundled, read_text, replacing
 
     texts = {folder / path.name: read_text(path) for path in bundled("prompts").iterdir()}
     if edited := [path for path, text in texts.items() if path.exists() and read_text(path) != text]:

@@ -5,9 +5,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from llm_etre._util.progress import printable, say
 from llm_etre.cli import options
 from llm_etre.cli.output import print_table
-from llm_etre.progress import printable, say
 
 Reference = Annotated[str | None, Option(metavar="RUN", help="Test against it. Default: the best baseline.")]
 

@@ -25,10 +25,10 @@ def run(
     ] = None,
 ) -> None:
     """Run an experiment's grid, and write summary.csv. Run it again to resume."""
+    from llm_etre._util.progress import say
     from llm_etre.cli.estimates import ask, print_estimates
     from llm_etre.experiments.runner import Runner
     from llm_etre.experiments.summary import METRICS
-    from llm_etre.progress import say
 
     runner = Runner(
         experiment,

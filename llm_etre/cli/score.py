@@ -20,10 +20,10 @@ def score(
     import json
     from dataclasses import asdict
 
+    from llm_etre._util.progress import say
     from llm_etre.algebra import load_scheme
     from llm_etre.corpora import load_corpus
     from llm_etre.evaluation.scoring import score_file
-    from llm_etre.progress import say
 
     result = score_file(
         predictions,

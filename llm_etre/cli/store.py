@@ -13,8 +13,8 @@ app = Typer(help="Inspect or empty the reply store.", no_args_is_help=True)
 @app.command()
 def stats() -> None:
     """Count the stored replies of each model."""
+    from llm_etre._util.progress import say
     from llm_etre.backends.store import Store
-    from llm_etre.progress import say
 
     store = Store()
     print_table(["model", "replies", "prompt_tokens", "completion_tokens", "seconds"], store.stats())

@@ -5,11 +5,11 @@ from typing import Annotated, Literal
 
 from typer import Argument, Exit, Option
 
+from llm_etre._util.progress import printable, say
 from llm_etre.cli import options
 from llm_etre.cli.models import ModelChoice, takes_model
 from llm_etre.cli.output import is_stdout
 from llm_etre.errors import InputError
-from llm_etre.progress import printable, say
 
 
 @takes_model
@@ -45,10 +45,10 @@ def timeline(
     ray_address: options.RayAddress = None,
 ) -> None:
     """Find a text's events, and put them in order. Run it again to resume."""
+    from llm_etre._util.files import read_text, refuse_overwriting
+    from llm_etre._util.settings import given
     from llm_etre.cli.estimates import print_estimate
     from llm_etre.cli.predict import summarise
-    from llm_etre.files import read_text, refuse_overwriting
-    from llm_etre.settings import given
     from llm_etre.timeline.formats import LEGEND
     from llm_etre.timeline.making import Options
     from llm_etre.timeline.outputs import Outputs

@@ -32,9 +32,9 @@ def train(
     overwrite: Annotated[bool, Option("--overwrite", help="Replace another checkpoint in DIR.")] = False,
 ) -> None:
     """Fine-tune an encoder. Run it again to resume."""
+    from llm_etre._util.progress import say
+    from llm_etre._util.settings import given
     from llm_etre.experiments.training import is_first_process, train_encoder
-    from llm_etre.progress import say
-    from llm_etre.settings import given
 
     recipe = given(base=base, head=head, encoding=encoding, epochs=epochs, patience=patience, seed=seed)
     recipe |= given(batch_size=batch_size, learning_rate=learning_rate, head_learning_rate=head_learning_rate)

@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
+from llm_etre._util.files import refuse_larger
 from llm_etre.algebra import Scheme
 from llm_etre.corpora.benchmarks import BENCHMARKS
 from llm_etre.corpora.collection import Collection
 from llm_etre.corpora.sources import Input
 from llm_etre.documents import Corpus
-from llm_etre.files import refuse_larger
 
 __all__ = ["BENCHMARKS", "Collection", "Input", "load_corpus"]
 

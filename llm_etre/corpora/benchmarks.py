@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
 
+from llm_etre._util.files import read_text, user_folder
+from llm_etre._util.settings import read_toml
 from llm_etre.algebra import load_scheme
 from llm_etre.corpora.timeml import TimeML, read_timeml
 from llm_etre.documents import Corpus, Event, Pair
 from llm_etre.errors import InputError, unknown
-from llm_etre.files import read_text, user_folder
-from llm_etre.settings import read_toml
 
 Rows = Iterator[tuple[Pair, str]]
 

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TextIO
 
+from llm_etre._util.files import replacing
+from llm_etre._util.tables import column_name, table_writer
 from llm_etre.corpora.rows import offset_column
 from llm_etre.corpora.sources import TIMEML
 from llm_etre.corpora.timeml_writer import timeml_text
 from llm_etre.documents import TAGS, Corpus, Document, Pair
 from llm_etre.errors import InputError
-from llm_etre.files import replacing
-from llm_etre.tables import column_name, table_writer
 
 
 def is_timeml_target(path: Path) -> bool:

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pooch
 
+from llm_etre._util.progress import progress
+from llm_etre._util.settings import read_toml
 from llm_etre.corpora.benchmarks import data_folder
 from llm_etre.errors import InputError, RunStopped, first_line, unknown
-from llm_etre.progress import progress
-from llm_etre.settings import read_toml
 
 GITHUB = "https://raw.githubusercontent.com"
 

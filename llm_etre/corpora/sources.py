@@ -12,11 +12,19 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, TypeAlias
 
+from llm_etre._util.files import read_lines, read_text, refuse_larger
+from llm_etre._util.tables import (
+    MAX_CELL,
+    SEPARATORS,
+    SUFFIXES,
+    TableReader,
+    cell_text,
+    column_name,
+    header_of,
+)
 from llm_etre.corpora.rows import is_extra, offset_column, row_id
 from llm_etre.corpora.timeml import TimeML, read_timeml
 from llm_etre.errors import InputError
-from llm_etre.files import read_lines, read_text, refuse_larger
-from llm_etre.tables import MAX_CELL, SEPARATORS, SUFFIXES, TableReader, cell_text, column_name, header_of
 
 if TYPE_CHECKING:
     import pandas

@@ -4,12 +4,12 @@ import json
 from pathlib import Path
 from typing import Any
 
+from llm_etre._util.files import read_text, replacing
+from llm_etre._util.settings import Settings, validate
 from llm_etre.algebra import Scheme
 from llm_etre.algebra.scheme import Label
 from llm_etre.encoder.recipe import Recipe
 from llm_etre.errors import InputError
-from llm_etre.files import read_text, replacing
-from llm_etre.settings import Settings, validate
 
 FORMAT_VERSION = 1
 DESCRIPTION, WEIGHTS, PROGRESS = "encoder.json", "model.safetensors", "progress.safetensors"

@@ -9,15 +9,15 @@ import transformers
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
-from llm_etre.backends.local.attention import use_matmul_attention
-from llm_etre.backends.local.dropout import use_quick_dropout
-from llm_etre.backends.local.memory import Halving, prepare_cpu, slices_within
-from llm_etre.backends.local.model import context_limit, loading
-from llm_etre.backends.local.source import Source
 from llm_etre.encoder.checkpoint import Checkpoint
 from llm_etre.encoder.frozen import FrozenLayers
 from llm_etre.encoder.heads import make_head
 from llm_etre.encoder.inputs import MARKERS, Example, Inputs
+from llm_etre.runtime.attention import use_matmul_attention
+from llm_etre.runtime.dropout import use_quick_dropout
+from llm_etre.runtime.loading import context_limit, loading
+from llm_etre.runtime.memory import Halving, prepare_cpu, slices_within
+from llm_etre.runtime.source import Source
 
 DROPOUT = 0.1  # in the head, where the encoder names none of its own
 # What one more pass costs, in tokens of padding.

@@ -7,17 +7,17 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+from llm_etre._util.garbage import few_collections
+from llm_etre._util.progress import progress as show_progress
+from llm_etre._util.settings import Settings, validate
 from llm_etre.algebra import POINTS, RELATIONS, Scheme, load_scheme, point_distributions
-from llm_etre.backends.local.hardware import choose_device, choose_dtype
 from llm_etre.documents import Document, Pair, Span, chunks
 from llm_etre.encoder.checkpoint import checkpoint_folder, read_checkpoint
 from llm_etre.encoder.decoding import Decoder, Decoding
 from llm_etre.errors import InputError
-from llm_etre.garbage import few_collections
 from llm_etre.leaks import trained_on
 from llm_etre.predictions import Prediction, Status, Usage
-from llm_etre.progress import progress as show_progress
-from llm_etre.settings import Settings, validate
+from llm_etre.runtime.hardware import choose_device, choose_dtype
 
 if TYPE_CHECKING:
     from llm_etre.encoder.network import Network
@@ -65,8 +65,8 @@ class EncoderPredictor:
     def network(self) -> "Network":
         import torch
 
-        from llm_etre.backends.local.kernels import fuse
         from llm_etre.encoder.weights import load_network
+        from llm_etre.runtime.kernels import fuse
 
         device = choose_device(self._settings.device)
         network = load_network(self.checkpoint, self.folder, device, getattr(torch, self._dtype))

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from llm_etre.settings import Settings
+from llm_etre._util.settings import Settings
 
 Share = Annotated[float, Field(ge=0, le=1)]
 

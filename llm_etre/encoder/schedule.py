@@ -4,20 +4,20 @@ import random
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from llm_etre._util.hashing import derive_seed
+from llm_etre._util.progress import say
 from llm_etre.algebra import Scheme
 from llm_etre.documents import Corpus
 from llm_etre.encoder.inputs import Example, Inputs
 from llm_etre.encoder.recipe import Recipe
 from llm_etre.errors import InputError
-from llm_etre.hashing import derive_seed
-from llm_etre.progress import say
 
 MAX_REPEATS = 2
 LEAST_STEPS, LEAST_EPOCHS, MOST_EPOCHS = 240, 4, 20
 
 
 @dataclass(frozen=True)
-class Lesson:
+class TrainingExample:
     example: Example
     scheme: Scheme
     labels: Sequence[int]  # one for each of the example's pairs
@@ -37,13 +37,13 @@ class Schedule:
         # Windows differ in their number of pairs. A fixed divisor gives every pair the same weight.
         self.pairs_a_batch = sum(len(lesson.labels) for lesson in self._lessons) / self.steps
 
-    def batches(self, epoch: int) -> list[list[Lesson]]:
+    def batches(self, epoch: int) -> list[list[TrainingExample]]:
         lessons = list(self._lessons)
         random.Random(derive_seed(self._recipe.seed, epoch)).shuffle(lessons)
         return [lessons[step :: self.steps] for step in range(self.steps)]
 
 
-def _lessons(corpus: Corpus, inputs: Inputs, recipe: Recipe) -> list[Lesson]:
+def _lessons(corpus: Corpus, inputs: Inputs, recipe: Recipe) -> list[TrainingExample]:
     scheme = corpus.scheme
     rows = [(pair, label) for pair, label in zip(corpus.pairs, corpus.labels, strict=True) if label]
     if recipe.encoding == "pair":  # section 3.3; the window's heads are symmetric already
@@ -57,7 +57,7 @@ def _lessons(corpus: Corpus, inputs: Inputs, recipe: Recipe) -> list[Lesson]:
             f"{len(encoded.narrowed)} fit only without their context"
         )
     return [
-        Lesson(
+        TrainingExample(
             example,
             scheme,
             [scheme.labels.index(rows[index][1]) for index in example.pairs],

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from llm_etre._util.hashing import fingerprint
 from llm_etre.documents import Corpus, Document
 from llm_etre.errors import InputError
-from llm_etre.hashing import fingerprint
 from llm_etre.leaks import document_names
 
 DEV_SHARE = 0.15

@@ -18,18 +18,18 @@ from accelerate.utils import broadcast_object_list
 from torch import Tensor
 from torch.nn import functional
 
-from llm_etre.backends.local.source import Source
+from llm_etre._util.hashing import derive_seed
+from llm_etre._util.progress import progress, say
 from llm_etre.documents import Corpus
 from llm_etre.encoder.checkpoint import PROGRESS, Checkpoint
 from llm_etre.encoder.decoding import Decoder
 from llm_etre.encoder.network import Network
-from llm_etre.encoder.schedule import Lesson, Schedule
+from llm_etre.encoder.schedule import Schedule, TrainingExample
 from llm_etre.encoder.splits import TrainingData
 from llm_etre.encoder.weights import load_tensors, save_network, save_tensors
 from llm_etre.errors import InputError, RunStopped
-from llm_etre.hashing import derive_seed
 from llm_etre.metrics import score
-from llm_etre.progress import progress, say
+from llm_etre.runtime.source import Source
 from llm_etre.thresholds import f1_at, fit_threshold
 
 SAVE_SECONDS = 240.0
@@ -109,7 +109,7 @@ class Trainer:
             self._finish(folder)
         self._accelerator.wait_for_everyone()
 
-    def _step(self, batch: Sequence[Lesson]) -> None:
+    def _step(self, batch: Sequence[TrainingExample]) -> None:
         step, total = self._state.step, self._schedule.steps * self._schedule.epochs
         # So that no generator needs saving.
         torch.manual_seed(derive_seed(self._recipe.seed, "dropout", step) + self._rank)
@@ -138,7 +138,7 @@ class Trainer:
         self._state.step += 1
         self._state.loss += loss.item()
 
-    def _loss(self, lessons: Sequence[Lesson], batch_size: int) -> Tensor:
+    def _loss(self, lessons: Sequence[TrainingExample], batch_size: int) -> Tensor:
         """These lessons' part of their batch's loss."""
         answers, tags = self._network([lesson.example for lesson in lessons])
         outputs = answers.split([len(lesson.labels) for lesson in lessons])
@@ -244,7 +244,7 @@ class Trainer:
             say(f"resuming at step {self._state.step}")
 
 
-def _tagging_loss(lesson: Lesson, logits: Tensor) -> Tensor:
+def _tagging_loss(lesson: TrainingExample, logits: Tensor) -> Tensor:
     targets = torch.zeros_like(logits)
     targets[lesson.example.events] = 1
     return functional.binary_cross_entropy_with_logits(logits, targets) * lesson.has_all_events

@@ -12,9 +12,9 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 from transformers.initialization import no_init_weights
 
-from llm_etre.backends.local.model import loading
 from llm_etre.encoder.checkpoint import WEIGHTS, Checkpoint
 from llm_etre.encoder.network import Network
+from llm_etre.runtime.loading import loading
 
 
 def save_tensors(path: Path, tensors: Mapping[str, Tensor], facts: object = None) -> None:

@@ -5,10 +5,10 @@ import statistics
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
+from llm_etre._util.hashing import fingerprint
 from llm_etre.algebra import VAGUE
 from llm_etre.evaluation.leaderboard import Row
 from llm_etre.evaluation.runs import Run
-from llm_etre.hashing import fingerprint
 from llm_etre.metrics import percent, score
 from llm_etre.predictions import ABSTAINED, majority
 

@@ -4,9 +4,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from llm_etre._util.settings import read_toml
 from llm_etre.evaluation import statistics
 from llm_etre.evaluation.runs import Comparison, Run
-from llm_etre.settings import read_toml
 
 Row = dict[str, Any]
 METRICS = ("precision", "recall", "accuracy", "accuracy_gold_definite", "accuracy_both_definite", "macro_f1")

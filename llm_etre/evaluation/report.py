@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from llm_etre._util.files import details_folder, replacing
+from llm_etre._util.tables import write_table
 from llm_etre.algebra import Scheme, load_scheme
 from llm_etre.errors import InputError, unknown
 from llm_etre.evaluation import analyses, diagnostics
@@ -14,8 +16,6 @@ from llm_etre.evaluation.leaderboard import Row, leaderboard
 from llm_etre.evaluation.markup import Table, latex, markdown
 from llm_etre.evaluation.page import write_page
 from llm_etre.evaluation.runs import read_comparisons
-from llm_etre.files import details_folder, replacing
-from llm_etre.tables import write_table
 
 # By file name: its title and its rows.
 ANALYSES: dict[str, tuple[str, analyses.Analysis]] = {

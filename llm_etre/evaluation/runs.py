@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from llm_etre._util.progress import say
+from llm_etre._util.tables import header_of, read_table
 from llm_etre.algebra import VAGUE, Scheme
 from llm_etre.errors import InputError
 from llm_etre.evaluation.scoring import file_scheme, manifest_cells, read_labels
 from llm_etre.leaks import document_names
 from llm_etre.metrics import Scores, refuse_leak, score
 from llm_etre.predictions import UNANSWERED
-from llm_etre.progress import say
-from llm_etre.tables import header_of, read_table
 
 Key = tuple[str, str, str, int]  # document, two events, and which repeat of these it is
 

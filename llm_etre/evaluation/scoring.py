@@ -8,15 +8,15 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from llm_etre._util.files import read_text
+from llm_etre._util.tables import read_table
 from llm_etre.algebra import POINTS, RELATIONS, SCHEMES, PointRelation, Scheme, infer_scheme, load_scheme
 from llm_etre.algebra.scheme import scheme_from
 from llm_etre.corpora import load_corpus
 from llm_etre.documents import Corpus
 from llm_etre.errors import InputError
-from llm_etre.files import read_text
 from llm_etre.metrics import Scores, refuse_leak, score
 from llm_etre.predictions import UNANSWERED
-from llm_etre.tables import read_table
 
 Rows = Sequence[tuple[int, dict[str, str]]]
 

@@ -6,12 +6,12 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from llm_etre._util.files import details_folder, read_text, replacing
+from llm_etre._util.tables import write_table
 from llm_etre.errors import InputError
 from llm_etre.experiments.recording import Outcome, detail_line
 from llm_etre.experiments.summary import COLUMNS, Row
-from llm_etre.files import details_folder, read_text, replacing
 from llm_etre.predictions import Predictor, Result, write_rows
-from llm_etre.tables import write_table
 
 FORMAT_VERSION = 1
 

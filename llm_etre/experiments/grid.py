@@ -10,12 +10,12 @@ from typing import Any
 
 from pydantic import PositiveInt
 
+from llm_etre._util.settings import given, read_toml, validate
 from llm_etre.backends.settings import DEFAULT_MODEL, ModelSettings, is_encoder
 from llm_etre.encoder.decoding import Decoding
 from llm_etre.encoder.predictor import EncoderSettings
 from llm_etre.errors import InputError, unknown
 from llm_etre.prompting.predictor import PromptSettings
-from llm_etre.settings import given, read_toml, validate
 
 
 class CellSettings(PromptSettings):

@@ -6,8 +6,8 @@ from dataclasses import asdict
 
 from llm_etre.documents import Corpus
 from llm_etre.errors import RunStopped
+from llm_etre.pipeline.tally import Tally
 from llm_etre.predictions import Prediction, Predictor, Result, Status
-from llm_etre.streaming.tally import Tally
 
 
 class Outcome(Tally):

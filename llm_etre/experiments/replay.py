@@ -10,6 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from llm_etre._util.settings import validate
 from llm_etre.algebra.scheme import scheme_from
 from llm_etre.backends import Request
 from llm_etre.backends.protocol import Finished
@@ -24,7 +25,6 @@ from llm_etre.experiments.summary import baseline_row, measured
 from llm_etre.prompting.calibration import Calibration
 from llm_etre.prompting.predictor import PromptPredictor
 from llm_etre.prompting.strategies import Strategy
-from llm_etre.settings import validate
 
 MAX_BYTES = 4 * 10**9  # unpacked
 
@@ -37,7 +37,7 @@ class _AbsentModel:
     identity: Mapping[str, object]
     can_score: bool
     thinks: bool
-    tariff: None = None
+    pricing: None = None
 
     def complete(self, requests: Sequence[Request]) -> Generator[Finished, None, None]:
         raise InputError(

@@ -7,21 +7,21 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from llm_etre._util.files import refuse_overwriting
+from llm_etre._util.hashing import fingerprint
+from llm_etre._util.progress import say
 from llm_etre.backends.money import Budget, Estimate
 from llm_etre.backends.store import open_store
 from llm_etre.corpora import load_corpus
 from llm_etre.documents import Corpus, Pair
 from llm_etre.errors import InputError
+from llm_etre.experiments.factory import CellFactory
 from llm_etre.experiments.folder import RunFolder
 from llm_etre.experiments.grid import Cell, EncoderEntry, load_experiment, select
-from llm_etre.experiments.makers import Makers
 from llm_etre.experiments.recording import Outcome
 from llm_etre.experiments.summary import COLUMNS, Row, baseline_row, pending_row, result_row
-from llm_etre.files import refuse_overwriting
-from llm_etre.hashing import fingerprint
 from llm_etre.metrics import refuse_leak
 from llm_etre.predictions import Predictor
-from llm_etre.progress import say
 from llm_etre.prompting.predictor import PromptPredictor
 
 if TYPE_CHECKING:
@@ -68,7 +68,7 @@ class Runner:
         self.experiment = experiment = load_experiment(path)
         self.limit = limit or experiment.file.limit
         self._budget = Budget(max_cost, confirm)
-        self._makers = Makers(experiment, open_store(store), self._budget, allow_hosts, batch)
+        self._makers = CellFactory(experiment, open_store(store), self._budget, allow_hosts, batch)
         self._corpora = cache(self._load_corpus)
         self.cells = select(experiment.cells, [only] if isinstance(only, str) else only)
         self._predictors = {cell.name: self._predictor(cell) for cell in self.cells}
@@ -125,7 +125,7 @@ class Runner:
         """Ask once for the whole grid, then queue all its batches, so that they wait side by side."""
         work, counted = self._prompted(), set[str]()
         unapproved = [
-            (p, pairs) for _, p, pairs in work if p.backend.tariff and p.backend.tariff.needs_approval
+            (p, pairs) for _, p, pairs in work if p.backend.pricing and p.backend.pricing.needs_approval
         ]
         if unapproved:
             self._budget.approve([p.estimate(pairs, counted) for p, pairs in unapproved], for_good=True)

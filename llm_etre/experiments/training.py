@@ -9,9 +9,10 @@ from typing import Any, TypeAlias
 
 from filelock import FileLock, Timeout
 
+from llm_etre._util.hashing import fingerprint
+from llm_etre._util.progress import say
+from llm_etre._util.settings import validate
 from llm_etre.algebra import Scheme
-from llm_etre.backends.local.hardware import choose_device
-from llm_etre.backends.local.source import resolve
 from llm_etre.corpora import BENCHMARKS, Input, load_corpus
 from llm_etre.corpora.benchmarks import benchmark_named
 from llm_etre.corpora.held_out import refuse_tests, without_held_out
@@ -21,10 +22,9 @@ from llm_etre.encoder.checkpoint import DESCRIPTION, PROGRESS, Checkpoint, Train
 from llm_etre.encoder.predictor import EncoderPredictor, EncoderSettings
 from llm_etre.encoder.recipe import Recipe
 from llm_etre.errors import InputError
-from llm_etre.hashing import fingerprint
 from llm_etre.leaks import marks, trained_on, without
-from llm_etre.progress import say
-from llm_etre.settings import validate
+from llm_etre.runtime.hardware import choose_device
+from llm_etre.runtime.source import resolve
 
 Sources: TypeAlias = "Input | Sequence[Input]"
 

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
+from llm_etre._util.files import bundled, read_text, replacing
+from llm_etre._util.settings import Settings, validate
 from llm_etre.errors import InputError
-from llm_etre.files import bundled, read_text, replacing
 from llm_etre.prompting.evidence import Evidence
-from llm_etre.settings import Settings, validate
 
 FORMAT_VERSION = 1
 PULL = 1.0  # toward zero, in pairs: it keeps a small dev set from giving huge numbers

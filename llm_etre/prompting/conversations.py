@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from llm_etre._util.hashing import derive_seed
 from llm_etre.backends import Reply, Request
 from llm_etre.backends.protocol import Message
 from llm_etre.backends.settings import THINKING_TOKENS
-from llm_etre.backends.stored import Asker
-from llm_etre.hashing import derive_seed
+from llm_etre.backends.stored import CachedBackend
 from llm_etre.predictions import Status
 from llm_etre.prompting.parsing import without_thoughts
 from llm_etre.prompting.questions import Question
@@ -40,7 +40,7 @@ class Conversation:
 
 
 @dataclass(frozen=True)
-class Interviewer:
+class ConversationRunner:
     renderer: Renderer
     method: str
     temperature: float
@@ -48,7 +48,7 @@ class Interviewer:
     thinks: bool
     wants_logprobs: bool
 
-    def converse(self, asker: Asker, wanted: Mapping[Prompt, int]) -> None:
+    def converse(self, asker: CachedBackend, wanted: Mapping[Prompt, int]) -> None:
         """Bring each prompt up to so many finished conversations."""
         live = []
         for prompt, count in wanted.items():

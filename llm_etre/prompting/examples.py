@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from itertools import chain, zip_longest
 from pathlib import Path
 
+from llm_etre._util.hashing import derive_seed
 from llm_etre.algebra import POINTS, RELATIONS, Rules, Scheme
 from llm_etre.algebra.points import TABLE_1
 from llm_etre.corpora import load_corpus
 from llm_etre.corpora.held_out import without_held_out
 from llm_etre.documents import Pair
 from llm_etre.errors import InputError
-from llm_etre.hashing import derive_seed
 from llm_etre.prompting.questions import Question
 
 Example = tuple[Pair, Question, str]  # with the right label or choice

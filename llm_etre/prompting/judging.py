@@ -49,7 +49,7 @@ def text_order(pair: Pair) -> int:
     return (first < second) - (first > second)
 
 
-class PointJudge:
+class PointDecoder:
     """Point answers through the algebra: by their signs, or by a calibration's threshold."""
 
     def __init__(

@@ -7,27 +7,27 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 
+from llm_etre._util.hashing import fingerprint
+from llm_etre._util.settings import Settings, validate
 from llm_etre.algebra import Scheme, load_scheme
 from llm_etre.backends import Access, Backend, ModelSettings, Reply, open_backend
 from llm_etre.backends.estimates import DryAsker
 from llm_etre.backends.money import Budget, Estimate
 from llm_etre.backends.settings import DEFAULT_MODEL
 from llm_etre.backends.store import Store, open_store
-from llm_etre.backends.stored import Asker, Collector, Submitter
+from llm_etre.backends.stored import CachedBackend, Collector, Submitter
 from llm_etre.corpora.held_out import refuse_tests
 from llm_etre.documents import Corpus, Pair, chunks
 from llm_etre.errors import InputError, RunStopped
-from llm_etre.hashing import fingerprint
 from llm_etre.leaks import marks, trained_on
 from llm_etre.predictions import Prediction
 from llm_etre.prompting.calibration import Calibration, Subject, find_calibration, fit_numbers
-from llm_etre.prompting.conversations import Interviewer
-from llm_etre.prompting.inquiry import Inquiry
+from llm_etre.prompting.conversations import ConversationRunner
 from llm_etre.prompting.judging import failure, text_order
+from llm_etre.prompting.pipeline import PromptPipeline
 from llm_etre.prompting.questions import can_answer
 from llm_etre.prompting.rendering import Renderer
 from llm_etre.prompting.strategies import DEFAULT_STRATEGY, Strategy, load_strategy
-from llm_etre.settings import Settings, validate
 from llm_etre.thresholds import f1_at, fit_threshold
 
 SAMPLING_TEMPERATURE = 0.7
@@ -109,7 +109,7 @@ class PromptPredictor:
         self.max_tokens = model_settings.max_tokens
         self.method = self._choose_method(asked.method)
         self._title = progress if isinstance(progress, str) else self.name if progress else None
-        self._interviewer = Interviewer(
+        self._interviewer = ConversationRunner(
             self.renderer,
             self.method,
             self.temperature,
@@ -137,7 +137,7 @@ class PromptPredictor:
     def stream(self, pairs: Iterable[Pair]) -> Iterator[Prediction]:
         """Like `predict`, in bounded memory. A stopped run still yields every pair before it raises."""
         pairs = self._approved(self._inquiry, pairs)
-        asker = Asker(self.backend, self.store, self._title)
+        asker = CachedBackend(self.backend, self.store, self._title)
         for chunk in self._chunks(self._inquiry, pairs):
             yield from self._inquiry.predictions(asker, chunk, self.trained_on(chunk))
         if asker.stopped:
@@ -160,8 +160,11 @@ class PromptPredictor:
             raise InputError(
                 f"{corpus.name} has {len(corpus)} labelled pairs; calibration needs {LEAST_PAIRS}"
             )
-        inquiry = Inquiry(self._interviewer, self.scheme, None, with_cues=True)
-        asker, pairs = Asker(self.backend, self.store, self._title), self._approved(inquiry, corpus.pairs)
+        inquiry = PromptPipeline(self._interviewer, self.scheme, None, with_cues=True)
+        asker, pairs = (
+            CachedBackend(self.backend, self.store, self._title),
+            self._approved(inquiry, corpus.pairs),
+        )
         cases = [case for chunk in self._chunks(inquiry, pairs) for case in inquiry.ask(asker, chunk)]
         if asker.stopped:
             raise asker.stopped
@@ -191,8 +194,8 @@ class PromptPredictor:
 
     def prepare(self, pairs: Iterable[Pair]) -> None:
         """Approve a paid run as a whole, before its pairs are predicted in parts. Reads them up to twice."""
-        if self.backend.tariff and self.backend.tariff.needs_approval:
-            self.backend.tariff.budget.approve([self.estimate(pairs)], for_good=True)
+        if self.backend.pricing and self.backend.pricing.needs_approval:
+            self.backend.pricing.budget.approve([self.estimate(pairs)], for_good=True)
         self.submit(pairs)
 
     def submit(self, pairs: Iterable[Pair]) -> None:
@@ -240,7 +243,9 @@ class PromptPredictor:
 
     def _use(self, calibration: Calibration | None) -> None:
         self.calibration = calibration
-        self._inquiry = Inquiry(self._interviewer, self.scheme, calibration, with_cues=bool(calibration))
+        self._inquiry = PromptPipeline(
+            self._interviewer, self.scheme, calibration, with_cues=bool(calibration)
+        )
 
     def _choose_method(self, method: str) -> str:
         is_open = self.strategy.free_text or self.strategy.asks == "passage"
@@ -252,30 +257,32 @@ class PromptPredictor:
             return "score" if scorable and not self.backend.thinks else "generate"
         return method
 
-    def _approved(self, inquiry: Inquiry, pairs: Iterable[Pair]) -> Iterable[Pair]:
+    def _approved(self, inquiry: PromptPipeline, pairs: Iterable[Pair]) -> Iterable[Pair]:
         """A paid run is estimated first, which reads the pairs twice."""
-        tariff = self.backend.tariff
-        if tariff and (tariff.needs_approval or tariff.is_batch):
+        pricing = self.backend.pricing
+        if pricing and (pricing.needs_approval or pricing.is_batch):
             pairs = list(pairs) if isinstance(pairs, Iterator) else pairs
-            if tariff.needs_approval:
-                tariff.budget.approve([self._estimate(inquiry, pairs)])
+            if pricing.needs_approval:
+                pricing.budget.approve([self._estimate(inquiry, pairs)])
             self._submit(inquiry, pairs)
         return pairs
 
-    def _submit(self, inquiry: Inquiry, pairs: Iterable[Pair]) -> None:
-        if self.backend.tariff and self.backend.tariff.is_batch:
+    def _submit(self, inquiry: PromptPipeline, pairs: Iterable[Pair]) -> None:
+        if self.backend.pricing and self.backend.pricing.is_batch:
             self._ask_all(inquiry, submitter := Submitter(self.backend, self.store), pairs)
-            if submitter.stopped and not self.backend.tariff.budget.reserved:
+            if submitter.stopped and not self.backend.pricing.budget.reserved:
                 raise submitter.stopped
 
-    def _estimate(self, inquiry: Inquiry, pairs: Iterable[Pair], counted: set[str] | None = None) -> Estimate:
+    def _estimate(
+        self, inquiry: PromptPipeline, pairs: Iterable[Pair], counted: set[str] | None = None
+    ) -> Estimate:
         asker = DryAsker(self.backend, self.store, set() if counted is None else counted)
         self._ask_all(inquiry, asker, pairs)
         return asker.estimate
 
-    def _ask_all(self, inquiry: Inquiry, asker: Asker, pairs: Iterable[Pair]) -> None:
+    def _ask_all(self, inquiry: PromptPipeline, asker: CachedBackend, pairs: Iterable[Pair]) -> None:
         for chunk in self._chunks(inquiry, pairs):
             inquiry.ask(asker, chunk, judges=False)
 
-    def _chunks(self, inquiry: Inquiry, pairs: Iterable[Pair]) -> Iterator[list[Pair]]:
+    def _chunks(self, inquiry: PromptPipeline, pairs: Iterable[Pair]) -> Iterator[list[Pair]]:
         return chunks(pairs, max(1, REQUESTS_AT_ONCE // (len(inquiry.questions) * self.samples)))

@@ -7,7 +7,7 @@ from functools import cache
 from llm_etre.algebra import Scheme, load_scheme
 from llm_etre.documents import Pair
 from llm_etre.predictions import Status
-from llm_etre.prompting.conversations import Conversation, Interviewer, Prompt
+from llm_etre.prompting.conversations import Conversation, ConversationRunner, Prompt
 from llm_etre.prompting.parsing import EventParser, LabelParser, parse_choice
 from llm_etre.prompting.questions import EVENTS
 from llm_etre.prompting.token_probabilities import choice_probabilities
@@ -15,7 +15,7 @@ from llm_etre.prompting.verdicts import Answer
 
 
 class Reader:
-    def __init__(self, interviewer: Interviewer, scheme: Scheme) -> None:
+    def __init__(self, interviewer: ConversationRunner, scheme: Scheme) -> None:
         self._interviewer = interviewer
         self._labels = LabelParser(scheme, interviewer.renderer.words)
 

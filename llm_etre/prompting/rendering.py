@@ -9,12 +9,12 @@ from pathlib import Path
 from jinja2 import FileSystemLoader, StrictUndefined, TemplateNotFound, TemplateSyntaxError, meta
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
+from llm_etre._util.hashing import derive_seed, fingerprint
 from llm_etre.algebra import Scheme
 from llm_etre.algebra.scheme import spelling
 from llm_etre.backends.protocol import Message
 from llm_etre.documents import Pair
 from llm_etre.errors import InputError, first_line, unknown
-from llm_etre.hashing import derive_seed, fingerprint
 from llm_etre.prompting import naming
 from llm_etre.prompting.examples import choose_examples
 from llm_etre.prompting.passages import passages_of

@@ -5,9 +5,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
 
+from llm_etre._util.files import bundled
+from llm_etre._util.settings import Settings, read_toml, validate
 from llm_etre.errors import InputError, unknown
-from llm_etre.files import bundled
-from llm_etre.settings import Settings, read_toml, validate
 
 DEFAULT_STRATEGY = "cues"
 _KINDS_BY_KEY = {

@@ -6,13 +6,13 @@ from datetime import date as Date
 from pathlib import Path
 from typing import Any
 
+from llm_etre._util.files import replacing
+from llm_etre._util.progress import say
 from llm_etre.backends.settings import DEFAULT_MODEL
 from llm_etre.corpora import Input
 from llm_etre.errors import InputError, RunStopped
-from llm_etre.files import replacing
+from llm_etre.pipeline.jobs import in_chunks
 from llm_etre.predictions import UNANSWERED, Predictor
-from llm_etre.progress import say
-from llm_etre.streaming.jobs import in_chunks
 from llm_etre.timeline import sheet
 from llm_etre.timeline.dates import DateOrder
 from llm_etre.timeline.making import Options, TimelineMaker

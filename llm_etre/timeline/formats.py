@@ -4,10 +4,10 @@ import json
 from collections.abc import Sequence
 from dataclasses import asdict
 
+from llm_etre._util.progress import printable
 from llm_etre.algebra import VAGUE
 from llm_etre.corpora.timeml_writer import timeml_text
 from llm_etre.documents import Event, Span
-from llm_etre.progress import printable
 from llm_etre.timeline.factuality import HAPPENED, HYPOTHETICAL, NEGATED, PLANNED
 from llm_etre.timeline.result import Relation, Timeline
 

@@ -10,15 +10,15 @@ from typing import Any
 from llm_etre.documents import Pair
 from llm_etre.encoder.predictor import EncoderPredictor
 from llm_etre.errors import InputError
+from llm_etre.pipeline.jobs import ModelJob
 from llm_etre.predictions import Prediction
-from llm_etre.predictors import known_schemes
-from llm_etre.streaming.jobs import ModelJob
+from llm_etre.predictors.factory import known_schemes
 from llm_etre.timeline.dates import DateOrder
+from llm_etre.timeline.model_card import ModelCard, model_card
 from llm_etre.timeline.ordering import order_events
 from llm_etre.timeline.pins import Pin, Pinned, place_pins
 from llm_etre.timeline.reading import Reading, Text, read
 from llm_etre.timeline.result import Timeline
-from llm_etre.timeline.trust import Trust, trust_in
 
 
 @dataclass(frozen=True)
@@ -46,8 +46,8 @@ class TimelineMaker(ModelJob):
         self.options = options
 
     @cached_property
-    def trust(self) -> Trust:
-        return trust_in(self.predictor)
+    def trust(self) -> ModelCard:
+        return model_card(self.predictor)
 
     def make(self, texts: Sequence[Text]) -> Made:
         """All the texts' pairs go to the model together."""

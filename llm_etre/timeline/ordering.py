@@ -8,14 +8,14 @@ from zlib import crc32
 
 from llm_etre.algebra import RELATIONS, VAGUE, PointRelation, Scheme
 from llm_etre.algebra.order import SIGN, Edge, PointOrder, edges_of, end, start
-from llm_etre.consistency import priority, settle
 from llm_etre.documents import Event, Span
 from llm_etre.predictions import Prediction, Status
+from llm_etre.predictors.consistency import priority, settle
 from llm_etre.timeline.anchoring import Anchor
+from llm_etre.timeline.model_card import ModelCard
 from llm_etre.timeline.pins import Pinned
 from llm_etre.timeline.reading import Reading
 from llm_etre.timeline.result import PlacedEvent, Relation, Timeline
-from llm_etre.timeline.trust import Trust
 from llm_etre.timeline.wording import by_wording
 
 SURE = 0.5  # what a point relation needs where the label does not speak of that point
@@ -23,7 +23,11 @@ PATIENCE = 1000  # points that a search for another path may see; past that an e
 
 
 def order_events(
-    reading: Reading, predictions: Sequence[Prediction], pins: Sequence[Pinned], scheme: Scheme, trust: Trust
+    reading: Reading,
+    predictions: Sequence[Prediction],
+    pins: Sequence[Pinned],
+    scheme: Scheme,
+    trust: ModelCard,
 ) -> Timeline:
     events = reading.document.events
     numbers = {event.span: number for number, event in enumerate(events)}

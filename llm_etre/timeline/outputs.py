@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from llm_etre._util.tables import unclashing, write_table
 from llm_etre.corpora.export import safe_name
 from llm_etre.errors import InputError
-from llm_etre.tables import unclashing, write_table
 from llm_etre.timeline import formats, page
+from llm_etre.timeline.model_card import ModelCard
 from llm_etre.timeline.result import EVENT_COLUMNS, RELATION_COLUMNS, Relation, Row, Timeline
-from llm_etre.timeline.trust import Trust
 
 _KINDS = {
     ".csv": "events",
@@ -62,7 +62,7 @@ class Outputs:
     def paths(self) -> list[Path]:
         return [path for _, path in self.files]
 
-    def heads(self, trust: Trust) -> list[str]:
+    def heads(self, trust: ModelCard) -> list[str]:
         heads = {"events": self._events([], True), "relations": _table(RELATION_COLUMNS, [], True)}
         heads |= {"index": page.index_head(self.name, trust), "json": "[\n" * self.is_collection}
         return [heads.get(kind, "") for kind, _ in self.files]

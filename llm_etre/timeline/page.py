@@ -8,8 +8,8 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
 
 from llm_etre.algebra import VAGUE
 from llm_etre.documents import Pair
+from llm_etre.timeline.model_card import ModelCard
 from llm_etre.timeline.result import Timeline
-from llm_etre.timeline.trust import Trust
 
 
 def page(timeline: Timeline) -> str:
@@ -54,7 +54,7 @@ def page(timeline: Timeline) -> str:
     )
 
 
-def index_head(title: str, trust: Trust) -> str:
+def index_head(title: str, trust: ModelCard) -> str:
     return _template("index.html").render(title=title, trust=trust)
 
 

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from llm_etre._util.tables import read_table
 from llm_etre.algebra import VAGUE, Scheme, load_scheme
 from llm_etre.algebra.order import Edge, PointOrder, edges_of, signs_of
 from llm_etre.documents import Document, Event, Span
 from llm_etre.errors import InputError, unknown
-from llm_etre.tables import read_table
 
 
 @dataclass(frozen=True)

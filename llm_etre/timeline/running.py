@@ -7,15 +7,15 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from llm_etre._util.files import replacing
+from llm_etre._util.hashing import fingerprint
+from llm_etre._util.progress import progress, say
 from llm_etre.errors import InputError, RunStopped
-from llm_etre.files import replacing
-from llm_etre.hashing import fingerprint
-from llm_etre.progress import progress, say
+from llm_etre.pipeline.jobs import in_chunks
+from llm_etre.pipeline.partial import partial_files
+from llm_etre.pipeline.tally import Tally
+from llm_etre.pipeline.workers import Cluster, work_through
 from llm_etre.prompting.explaining import explain
-from llm_etre.streaming.jobs import in_chunks
-from llm_etre.streaming.partial import partial_files
-from llm_etre.streaming.tally import Tally
-from llm_etre.streaming.workers import Cluster, work_through
 from llm_etre.timeline import formats, sheet
 from llm_etre.timeline.making import Options, TimelineMaker
 from llm_etre.timeline.outputs import Outputs

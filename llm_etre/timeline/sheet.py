@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from heapq import nsmallest
 from pathlib import Path
 
+from llm_etre._util.files import replacing
+from llm_etre._util.hashing import derive_seed
+from llm_etre._util.tables import read_table, table_writer
 from llm_etre.errors import InputError
-from llm_etre.files import replacing
-from llm_etre.hashing import derive_seed
-from llm_etre.tables import read_table, table_writer
 from llm_etre.timeline.result import Row, Timeline
 
 COLUMNS = (

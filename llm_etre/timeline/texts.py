@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from datetime import date
 
+from llm_etre._util.tables import column_name
 from llm_etre.corpora.collection import Problems
 from llm_etre.corpora.sources import Input, Record, Source
 from llm_etre.errors import InputError
-from llm_etre.tables import column_name
 from llm_etre.timeline.dates import DateOrder, document_day
 from llm_etre.timeline.reading import Text
 

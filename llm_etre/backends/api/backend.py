@@ -4,17 +4,17 @@ from collections.abc import Generator, Mapping, Sequence
 from contextlib import aclosing
 from typing import TYPE_CHECKING
 
+from llm_etre._util.hashing import fingerprint
+from llm_etre.backends.api.batch_records import BatchRecords
 from llm_etre.backends.api.dialect import Dialect
 from llm_etre.backends.api.endpoint import resolve_endpoint
-from llm_etre.backends.api.tickets import Tickets
-from llm_etre.backends.money import Tariff, listed_price
+from llm_etre.backends.money import Pricing, listed_price
 from llm_etre.backends.protocol import Finished, Request, request_keys, sample_groups
 from llm_etre.backends.settings import Access, ModelSettings
 from llm_etre.errors import InputError
-from llm_etre.hashing import fingerprint
 
 if TYPE_CHECKING:
-    from llm_etre.backends.api.pump import Pump
+    from llm_etre.backends.api.bridge import AsyncBridge
 
 
 class ApiBackend:
@@ -26,7 +26,7 @@ class ApiBackend:
         self.settings, self.thinks = settings, bool(settings.reasoning)
         self.endpoint = resolve_endpoint(settings.base_url, access)
         price = settings.price or listed_price(settings.name)
-        self.tariff = Tariff(price, access.budget, not self.endpoint.is_loopback, settings.batch)
+        self.pricing = Pricing(price, access.budget, not self.endpoint.is_loopback, settings.batch)
         if price is None and access.budget.max_cost is not None:
             raise InputError(
                 f"--max-cost needs a price, and that of {settings.model} is unknown; "
@@ -36,7 +36,9 @@ class ApiBackend:
             raise InputError("--batch needs the store, to find its batches again; leave out --no-store")
         self._dialect = Dialect(settings, self.endpoint.is_openai)
         self._is_probed = False
-        self._tickets = access.store and Tickets(access.store / "batches" / fingerprint(dict(self.identity)))
+        self._tickets = access.store and BatchRecords(
+            access.store / "batches" / fingerprint(dict(self.identity))
+        )
 
     @property
     def identity(self) -> Mapping[str, object]:
@@ -60,12 +62,12 @@ class ApiBackend:
     def _start(self, requests: Sequence[Request], wait: bool) -> Generator[Finished, None, None]:
         if self.endpoint.is_openai and not self.endpoint.key:
             raise InputError(f"{self.settings.model} needs a key; set OPENAI_API_KEY, or give --base-url")
-        from llm_etre.backends.api.pump import Pump
+        from llm_etre.backends.api.bridge import AsyncBridge
 
-        pump = Pump()
+        pump = AsyncBridge()
         return pump.run(lambda: self._answer(requests, pump, wait))
 
-    async def _answer(self, requests: Sequence[Request], pump: "Pump", wait: bool) -> None:
+    async def _answer(self, requests: Sequence[Request], pump: "AsyncBridge", wait: bool) -> None:
         from llm_etre.backends.api.batch import BatchCalls, without
         from llm_etre.backends.api.client import Client
         from llm_etre.backends.api.live import LiveCalls
@@ -74,14 +76,14 @@ class ApiBackend:
         async with aclosing(Client(self.endpoint, self.settings)) as client:
             client.has_answered = self._is_probed
             throttle = Throttle(self.settings.concurrency)
-            live = LiveCalls(requests, client, self._dialect, self.tariff, throttle, pump)
+            live = LiveCalls(requests, client, self._dialect, self.pricing, throttle, pump)
             if self._is_probed:
                 live.probed.set()
             groups = sample_groups(requests)
             # Batches that were handed in are paid for, so they are picked up with or without --batch.
             if self._tickets and (self.settings.batch or self._tickets.exist()):
                 keys = request_keys(self, requests)
-                batches = BatchCalls(requests, keys, client, self._dialect, self.tariff, self._tickets, pump)
+                batches = BatchCalls(requests, keys, client, self._dialect, self.pricing, self._tickets, pump)
                 if self.settings.batch and not self._is_probed and (new := batches.new(groups)):
                     # One live request shows a wrong key or field now, and not tomorrow.
                     probe = max(new, key=len)

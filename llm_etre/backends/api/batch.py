@@ -5,17 +5,17 @@ import uuid
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
+from llm_etre._util.progress import say
+from llm_etre.backends.api.batch_records import BatchRecords, Ticket
+from llm_etre.backends.api.bridge import AsyncBridge
 from llm_etre.backends.api.client import Client
 from llm_etre.backends.api.completions import note_on, read_completion, worst_cost
 from llm_etre.backends.api.dialect import Dialect, shared_start
 from llm_etre.backends.api.faults import Fault, Kind, http_fault
-from llm_etre.backends.api.pump import Pump
-from llm_etre.backends.api.tickets import Ticket, Tickets
-from llm_etre.backends.money import BATCH_FACTOR, Tariff
+from llm_etre.backends.money import BATCH_FACTOR, Pricing
 from llm_etre.backends.protocol import Finished, Reply, Request
 from llm_etre.errors import RunStopped
 from llm_etre.predictions import Status
-from llm_etre.progress import say
 
 MAX_LINES, MAX_BYTES = 50_000, 190_000_000
 LONGEST_POLL = 60.0
@@ -34,12 +34,12 @@ class BatchCalls:
         keys: Sequence[str],
         client: Client,
         dialect: Dialect,
-        tariff: Tariff,
-        tickets: Tickets,
-        pump: Pump,
+        pricing: Pricing,
+        tickets: BatchRecords,
+        pump: AsyncBridge,
     ) -> None:
         self._requests, self._keys, self._client, self._dialect = requests, keys, client, dialect
-        self._tariff, self._tickets, self._pump = tariff, tickets, pump
+        self._tariff, self._tickets, self._pump = pricing, tickets, pump
 
     async def run(self, groups: list[list[int]], hands_in: bool, wait: bool) -> list[list[int]]:
         """Hand in what the budget allows, and collect it, in rounds. Returns the groups to ask live."""
@@ -199,7 +199,7 @@ class BatchCalls:
                 except (ValueError, AttributeError):
                     result = None
                 if result is None or isinstance(result, str):
-                    raise Fault(Kind.PASSING, "the server sent no valid JSON")
+                    raise Fault(Kind.TRANSIENT, "the server sent no valid JSON")
                 return result
 
         try:

@@ -23,7 +23,7 @@ CONNECT_SECONDS = 10
 ATTEMPTS = 12
 FIRST_WAIT = 0.25
 # Rate limits are mostly counted by the minute.
-LONGEST_WAITS = {Kind.PASSING: 8.0, Kind.UNREACHABLE: 8.0, Kind.RATE_LIMIT: 60.0}
+LONGEST_WAITS = {Kind.TRANSIENT: 8.0, Kind.UNREACHABLE: 8.0, Kind.RATE_LIMIT: 60.0}
 LONGEST_WAIT_UNSEEN = 0.5  # for a server that has never answered: its URL is more likely wrong
 _NEVER_SENT = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError)
 _certificates = cache(httpx2.create_ssl_context)  # reading them takes longer than a local call
@@ -102,11 +102,11 @@ class Client:
             cause = re.sub(r"://\S*@", "://", first_line(causes[-1]))  # a proxy's password
             message = self.redact(f"the connection to {url} failed: {cause}")
             raise Fault(
-                Kind.UNREACHABLE if never_sent else Kind.PASSING, message, maybe_billed=not never_sent
+                Kind.UNREACHABLE if never_sent else Kind.TRANSIENT, message, maybe_billed=not never_sent
             ) from None
         except TimeoutError:
             message = f"timeout: {url} gave no whole reply in {self._settings.timeout:g} s"
-            raise Fault(Kind.PASSING, message, maybe_billed=True) from None
+            raise Fault(Kind.TRANSIENT, message, maybe_billed=True) from None
         self.has_answered = True
 
     def retrying(self, sleep: Callable[[float], Any] = asyncio.sleep) -> tenacity.AsyncRetrying:

@@ -6,11 +6,11 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from llm_etre._util.progress import say
 from llm_etre.backends.api.faults import Fault
 from llm_etre.backends.estimates import estimate_tokens
 from llm_etre.backends.protocol import Message, Request
 from llm_etre.backends.settings import THINKING_TOKENS, ModelSettings
-from llm_etre.progress import say
 
 Body = dict[str, Any]
 TOP_LOGPROBS = 10

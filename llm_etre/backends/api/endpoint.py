@@ -6,10 +6,10 @@ import re
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
+from llm_etre._util.files import config_file
+from llm_etre._util.settings import Settings, read_toml, validate
 from llm_etre.backends.settings import Access
 from llm_etre.errors import InputError
-from llm_etre.files import config_file
-from llm_etre.settings import Settings, read_toml, validate
 
 OPENAI = "https://api.openai.com/v1"
 SHORTEST_SECRET = 8  # local servers take stand-ins such as "none", which replies may contain

@@ -22,7 +22,7 @@ _TOO_LONG = re.compile(
 
 
 class Kind(Enum):
-    PASSING = auto()
+    TRANSIENT = auto()
     UNREACHABLE = auto()  # passing too, but a sign that the server is down
     RATE_LIMIT = auto()
     REJECTED = auto()  # this request fails for good, unless the server's dialect is the cause
@@ -72,7 +72,7 @@ def http_fault(code: int, text: str, headers: Mapping[str, str]) -> Fault:
     if code in (404, 405) or 300 <= code < 400 or "model_not_found" in names:
         return Fault(Kind.FATAL, f"check the model's name and the base URL; {message}")
     if code in (200, 408, 409) or code >= 500:
-        return Fault(Kind.PASSING, message, retry_after=wait, maybe_billed=code == 200 and not error)
+        return Fault(Kind.TRANSIENT, message, retry_after=wait, maybe_billed=code == 200 and not error)
     return Fault(Kind.REJECTED, message, parameter=str(error.get("param") or ""))
 
 

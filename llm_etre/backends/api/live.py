@@ -6,13 +6,13 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from llm_etre.backends.api.bridge import AsyncBridge
 from llm_etre.backends.api.client import ATTEMPTS, Client
 from llm_etre.backends.api.completions import Completion, note_on, read_completion, worst_cost
 from llm_etre.backends.api.dialect import Body, Dialect, shared_start
 from llm_etre.backends.api.faults import Fault, Kind, http_fault
-from llm_etre.backends.api.pump import Pump
 from llm_etre.backends.api.throttle import Throttle
-from llm_etre.backends.money import Tariff
+from llm_etre.backends.money import Pricing
 from llm_etre.backends.protocol import Reply, Request
 from llm_etre.errors import RunStopped
 from llm_etre.predictions import Status
@@ -31,12 +31,12 @@ class LiveCalls:
         requests: Sequence[Request],
         client: Client,
         dialect: Dialect,
-        tariff: Tariff,
+        pricing: Pricing,
         throttle: Throttle,
-        pump: Pump,
+        pump: AsyncBridge,
     ) -> None:
         self._requests, self._client, self._dialect = requests, client, dialect
-        self._tariff, self._throttle, self._pump = tariff, throttle, pump
+        self._tariff, self._throttle, self._pump = pricing, throttle, pump
         self._shared = shared_start(requests)
         self._successes = self._failures = self._in_flight = 0
         self.probed = asyncio.Event()

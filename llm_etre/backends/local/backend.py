@@ -9,12 +9,12 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from llm_etre.backends.local.hardware import choose_device, choose_dtype
-from llm_etre.backends.local.source import resolve
+from llm_etre._util.garbage import few_collections
 from llm_etre.backends.protocol import Finished, Reply, Request, sample_groups
 from llm_etre.backends.settings import ModelSettings
-from llm_etre.garbage import few_collections
 from llm_etre.predictions import Status
+from llm_etre.runtime.hardware import choose_device, choose_dtype
+from llm_etre.runtime.source import resolve
 
 if TYPE_CHECKING:
     from llm_etre.backends.local.batching import Job
@@ -27,7 +27,7 @@ BRIEF_REPLY = 16  # tokens
 
 class LocalBackend:
     can_score = True
-    tariff = None
+    pricing = None
 
     def __init__(self, settings: ModelSettings, base: Path = Path()) -> None:
         self.settings = settings
@@ -69,8 +69,8 @@ class LocalBackend:
             model = self.model
         from llm_etre.backends.local.batching import Job, generation_batches, scoring_batches
         from llm_etre.backends.local.generation import generate
-        from llm_etre.backends.local.memory import Halving
         from llm_etre.backends.local.scoring import score
+        from llm_etre.runtime.memory import Halving
 
         groups = sample_groups(requests)
         with self._lock:

@@ -10,12 +10,12 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers.cache_utils import DynamicCache, DynamicLayer, EncoderDecoderCache
 from transformers.modeling_outputs import BaseModelOutput
 
-from llm_etre.backends.local.attention import VECTOR
-from llm_etre.backends.local.memory import slices_within
 from llm_etre.backends.local.model import LanguageModel
 from llm_etre.backends.local.prefix_tree import PrefixTree
 from llm_etre.backends.local.prompter import Tokens
 from llm_etre.errors import InputError
+from llm_etre.runtime.attention import VECTOR
+from llm_etre.runtime.memory import slices_within
 
 
 def pad(model: LanguageModel, rows: Sequence[Sequence[int]], side: str = "right") -> tuple[Tensor, Tensor]:

@@ -1,29 +1,23 @@
 """A loaded language model, and what its architecture allows."""
 
 import inspect
-import logging
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
-import safetensors
 import torch
 import transformers
 from transformers.cache_utils import DynamicCache, DynamicLayer
 
-from llm_etre.backends.local.attention import use_matmul_attention
 from llm_etre.backends.local.head import ExactHead
-from llm_etre.backends.local.kernels import LLAMAS, fuse
-from llm_etre.backends.local.lanes import Lanes
-from llm_etre.backends.local.memory import placement, prepare_cpu
 from llm_etre.backends.local.prompter import Prompter
-from llm_etre.backends.local.source import Source
 from llm_etre.backends.local.t5 import absorb_cross_attention
-from llm_etre.errors import InputError, first_line
+from llm_etre.runtime.attention import use_matmul_attention
+from llm_etre.runtime.kernels import LLAMAS, fuse
+from llm_etre.runtime.lanes import Lanes
+from llm_etre.runtime.loading import context_limit, loading
+from llm_etre.runtime.memory import placement, prepare_cpu
+from llm_etre.runtime.source import Source
 
 CPU_CACHE_BYTES = 360e6  # keys and values of one batch
-NO_LIMIT = 10**9
 
 
 class LanguageModel:
@@ -92,40 +86,12 @@ class LanguageModel:
         return self.network(**inputs, use_cache=cache is not None)
 
 
-def context_limit(config: Any, tokenizer: Any) -> int:
-    """Multimodal models nest theirs in `text_config`."""
-    names = ("max_position_embeddings", "n_positions", "max_seq_len", "seq_length")
-    stated = [getattr(part, name, None) for part in (config.get_text_config(), config) for name in names]
-    return int(next(filter(None, stated), min(tokenizer.model_max_length, NO_LIMIT)))
-
-
 def _cache_width(config: Any) -> int:
     """About how many numbers the cache holds for one token."""
     text = config.get_text_config()
     heads = getattr(text, "num_attention_heads", 1)
     head_size = getattr(text, "head_dim", None) or text.hidden_size // heads
     return int(2 * text.num_hidden_layers * (getattr(text, "num_key_value_heads", None) or heads) * head_size)
-
-
-@contextmanager
-def loading(name: str) -> Iterator[None]:
-    """A model that cannot be read takes one line. The library's notes are noise, as are its bars in a log."""
-    verbosity = transformers.logging.get_verbosity()
-    if verbosity == logging.WARNING:  # its default
-        transformers.logging.set_verbosity_error()
-    had_bars = transformers.logging.is_progress_bar_enabled() and not sys.stderr.isatty()
-    if had_bars:
-        transformers.logging.disable_progress_bar()
-    try:
-        yield
-    except torch.OutOfMemoryError:
-        raise InputError(f"the model {name} does not fit the GPU's memory; use --device cpu") from None
-    except (OSError, ValueError, safetensors.SafetensorError) as error:
-        raise InputError(f"cannot load the model {name}: {first_line(error)}") from None
-    finally:
-        transformers.logging.set_verbosity(verbosity)
-        if had_bars:
-            transformers.logging.enable_progress_bar()
 
 
 def load_network(source: Source, dtype: torch.dtype, device: torch.device) -> tuple[Any, Any]:

@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
+from llm_etre._util.files import read_text
 from llm_etre.errors import InputError, unknown
-from llm_etre.files import read_text
 
 
 class Settings(BaseModel):

@@ -16,7 +16,7 @@ from llm_etre.metrics import score
 
 LABELS = ["BEFORE", "AFTER", "INCLUDES", "IS_INCLUDED", "SIMULTANEOUS", "VAGUE"]
 AWKWARD = ["007", "NA", "=1+1", "<script>", "50% & _x_"]
-RESULTS = Path(__file__).parents[1] / "results"
+RESULTS = Path(__file__).parents[2] / "results"
 SIZES = [410, 280, 230, 160, 120, 90, 70, 42, 25]
 
 

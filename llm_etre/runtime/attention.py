@@ -10,7 +10,7 @@ from torch.utils.weak import WeakTensorKeyDictionary
 from transformers import AttentionInterface, AttentionMaskInterface, PreTrainedModel
 from transformers.masking_utils import eager_mask
 
-from llm_etre.backends.local.dropout import dropout as drop
+from llm_etre.runtime.dropout import dropout as drop
 
 VECTOR = 16  # keys. Softmax takes up to twice as long over a row that is no multiple of it.
 BLOCK = 64  # queries

@@ -9,21 +9,21 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from llm_etre.consistency import make_consistent
+from llm_etre._util.hashing import fingerprint
+from llm_etre._util.progress import progress, say
+from llm_etre._util.tables import table_writer
 from llm_etre.corpora import Collection
 from llm_etre.corpora.collection import HELD_PAIRS
 from llm_etre.corpora.rows import Entry
 from llm_etre.errors import RunStopped
-from llm_etre.hashing import fingerprint
 from llm_etre.metrics import refuse_leak
+from llm_etre.pipeline.jobs import ModelJob, in_chunks
+from llm_etre.pipeline.partial import partial_files
+from llm_etre.pipeline.tally import Tally
+from llm_etre.pipeline.workers import Cluster, work_through
 from llm_etre.predictions import Prediction, Status, write_rows
-from llm_etre.progress import progress, say
+from llm_etre.predictors.consistency import make_consistent
 from llm_etre.prompting.explaining import explain
-from llm_etre.streaming.jobs import ModelJob, in_chunks
-from llm_etre.streaming.partial import partial_files
-from llm_etre.streaming.tally import Tally
-from llm_etre.streaming.workers import Cluster, work_through
-from llm_etre.tables import table_writer
 
 
 @dataclass(frozen=True)

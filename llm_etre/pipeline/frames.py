@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 from llm_etre.algebra import Scheme
 from llm_etre.backends.settings import DEFAULT_MODEL
-from llm_etre.consistency import make_consistent
 from llm_etre.corpora import Collection, Input
 from llm_etre.metrics import refuse_leak
 from llm_etre.predictions import Predictor, prediction_table
-from llm_etre.predictors import known_schemes, open_predictor, scheme_for
+from llm_etre.predictors.consistency import make_consistent
+from llm_etre.predictors.factory import known_schemes, open_predictor, scheme_for
 
 if TYPE_CHECKING:
     import pandas

@@ -7,10 +7,10 @@ from typing import Any, TypeVar
 
 from llm_etre.documents import Pair
 from llm_etre.errors import InputError, RunStopped
+from llm_etre.pipeline.workers import Cluster
 from llm_etre.predictions import Prediction, Predictor
-from llm_etre.predictors import open_predictor
+from llm_etre.predictors.factory import open_predictor
 from llm_etre.prompting.predictor import PromptPredictor
-from llm_etre.streaming.workers import Cluster
 
 T = TypeVar("T")
 # Pairs in a chunk. A server needs many requests in flight; a local model should show its work soon.
@@ -32,7 +32,7 @@ class ModelJob:
 
     @property
     def is_served(self) -> bool:
-        return isinstance(self.predictor, PromptPredictor) and self.predictor.backend.tariff is not None
+        return isinstance(self.predictor, PromptPredictor) and self.predictor.backend.pricing is not None
 
     @property
     def chunk_size(self) -> int:

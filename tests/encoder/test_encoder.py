@@ -25,14 +25,15 @@ from llm_etre import (
     load_corpus,
     train_encoder,
 )
-from llm_etre.backends.local import lanes, scoring
-from llm_etre.backends.local.dropout import QuickDropout
-from llm_etre.backends.local.source import resolve
+from llm_etre.backends.local import scoring
 from llm_etre.encoder.network import Network
 from llm_etre.encoder.recipe import Recipe
 from llm_etre.encoder.splits import split_off_dev
 from llm_etre.encoder.training import Trainer
 from llm_etre.experiments.training import Training
+from llm_etre.runtime import lanes
+from llm_etre.runtime.dropout import QuickDropout
+from llm_etre.runtime.source import resolve
 
 CORPUS = load_corpus(DEMO_PAIRS)
 FAST = {"learning_rate": 3e-3, "head_learning_rate": 3e-3, "frozen": 0, "dtype": "float32", "batch_size": 8}

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
+from llm_etre._util.files import bundled, read_text
+from llm_etre._util.hashing import fingerprint
+from llm_etre._util.settings import read_toml
 from llm_etre.errors import InputError, first_line, unknown
-from llm_etre.files import bundled, read_text
-from llm_etre.hashing import fingerprint
-from llm_etre.settings import read_toml
 
 _SETTINGS = ["config.json", "tokenizer_config.json", "chat_template.jinja"]
 

@@ -11,10 +11,10 @@ import pytest
 from conftest import write
 
 from llm_etre import InputError, Pair, load_corpus
+from llm_etre._util.files import PACKAGE
+from llm_etre._util.tables import read_table, write_table
 from llm_etre.corpora.timeml import read_timeml
-from llm_etre.files import PACKAGE
 from llm_etre.metrics import score
-from llm_etre.tables import read_table, write_table
 
 
 @pytest.mark.parametrize(

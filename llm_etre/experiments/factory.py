@@ -4,6 +4,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 
+from llm_etre._util.files import replacing
+from llm_etre._util.hashing import fingerprint
+from llm_etre._util.settings import given, validate
 from llm_etre.algebra import Scheme
 from llm_etre.backends import Access, Backend, ModelSettings, open_backend
 from llm_etre.backends.money import Budget
@@ -15,15 +18,12 @@ from llm_etre.encoder.predictor import EncoderPredictor, EncoderSettings
 from llm_etre.encoder.recipe import Recipe
 from llm_etre.experiments.grid import TRAINING_KEYS, Cell, EncoderEntry, Experiment
 from llm_etre.experiments.training import Training
-from llm_etre.files import replacing
-from llm_etre.hashing import fingerprint
 from llm_etre.leaks import trained_on
 from llm_etre.predictions import Prediction, Predictor
 from llm_etre.prompting.predictor import PromptPredictor, PromptSettings
-from llm_etre.settings import given, validate
 
 
-class Makers:
+class CellFactory:
     def __init__(
         self,
         experiment: Experiment,

@@ -11,11 +11,12 @@ import openpyxl
 import pandas
 import pytest
 from conftest import DEMO_PAIRS, SENTENCE, read_rows, write
+from timeml_peer import tieval_relations
 
 import llm_etre
 from llm_etre import InputError, load_corpus
 
-MANUAL = (Path(__file__).parent.parent / "docs" / "own-data.md").read_text()
+MANUAL = (Path(__file__).parents[2] / "docs" / "own-data.md").read_text()
 LABELS, EXPERIMENT = re.findall(r"```toml\n(.*?)```", MANUAL, re.DOTALL)
 THREE = "She <e1>packed</e1> and <e2>left</e2>. He <e3>waved</e3>. Time passed. It <e4>rained</e4>."
 
@@ -181,7 +182,7 @@ def test_limits_refuse_at_once(monkeypatch):
             load_corpus(name)
     with zipfile.ZipFile(workbook("bomb.xlsx", [["text"]]), "a", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("xl/more.xml", " " * 10**6)
-    monkeypatch.setattr("llm_etre.tables.MAX_WHOLE", 1)
+    monkeypatch.setattr("llm_etre._util.tables.MAX_WHOLE", 1)
     with pytest.raises(InputError, match="unpacks"):
         load_corpus("bomb.xlsx")
 
@@ -199,18 +200,6 @@ def relations(corpus):
     return sorted(
         (pair.document.id, pair.document.text, pair.first.span, pair.second.span, label)
         for pair, label in zip(corpus.pairs, corpus.labels, strict=True)
-    )
-
-
-def tieval_relations(paths):
-    readers = pytest.importorskip(
-        "tieval.datasets.readers", reason="needs tieval, which `make test` installs"
-    )
-    documents = [readers.TempEval3DocumentReader(path).read() for path in paths]
-    return sorted(
-        (d.name, d.text, link.source.offsets, link.target.offsets, link.relation.interval)
-        for d in documents
-        for link in d.tlinks
     )
 
 

@@ -10,8 +10,8 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from llm_etre._util.files import replacing
 from llm_etre.errors import InputError
-from llm_etre.files import replacing
 
 FORMAT_VERSION = 1
 

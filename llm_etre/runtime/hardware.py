@@ -7,9 +7,9 @@ from importlib.metadata import version
 
 from platformdirs import user_cache_path
 
+from llm_etre._util.files import replacing
+from llm_etre._util.hashing import fingerprint
 from llm_etre.errors import InputError
-from llm_etre.files import replacing
-from llm_etre.hashing import fingerprint
 
 
 def choose_device(wanted: str = "auto") -> str:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from llm_etre.files import read_text, replacing
+from llm_etre._util.files import read_text, replacing
 
 FORMAT_VERSION = 1
 
@@ -24,7 +24,7 @@ class Ticket:
     format: int = FORMAT_VERSION
 
 
-class Tickets:
+class BatchRecords:
     """One model's open batches, in the store's folder."""
 
     def __init__(self, folder: Path) -> None:

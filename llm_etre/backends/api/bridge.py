@@ -13,7 +13,7 @@ from llm_etre.backends.protocol import Finished
 GRACE_SECONDS = 2.0  # after Ctrl-C, for replies that are paid for and nearly here
 
 
-class Pump:
+class AsyncBridge:
     """The loop pauses while the caller stores what was delivered, so nothing is sent ahead of the store."""
 
     def __init__(self) -> None:

@@ -10,7 +10,7 @@ from mock_server import error
 from processes import start, wait_until
 
 from llm_etre import train_encoder
-from llm_etre.streaming.labelling import Labelling
+from llm_etre.pipeline.labelling import Labelling
 from llm_etre.timeline.running import TimelineRun
 
 
@@ -41,7 +41,7 @@ def interrupt(monkeypatch, job, at):
             raise KeyboardInterrupt
         return call(self, chunk)
 
-    monkeypatch.setattr("llm_etre.streaming.jobs.LOCAL_CHUNK", 10)
+    monkeypatch.setattr("llm_etre.pipeline.jobs.LOCAL_CHUNK", 10)
     monkeypatch.setattr(job, "__call__", dying)
     return calls
 
@@ -112,7 +112,7 @@ def test_timelines_are_resumed(cli, encoder, monkeypatch, name):
 
 
 def test_a_stop_keeps_the_finished_chunks_and_a_large_run_is_approved_as_a_whole(ask, server, monkeypatch):
-    monkeypatch.setattr("llm_etre.streaming.jobs.SERVER_CHUNK", 10)
+    monkeypatch.setattr("llm_etre.pipeline.jobs.SERVER_CHUNK", 10)
     command = (numbered_pairs(40), "-s", "classification", "-o", "p.csv")
     assert "40 requests" in ask(*command, "--price", "300,300", code=2).err
     server.script = lambda body: error(429, type="insufficient_quota") if len(server.bodies) > 25 else None

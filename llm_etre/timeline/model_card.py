@@ -3,18 +3,18 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from llm_etre._util.settings import read_toml
 from llm_etre.corpora.benchmarks import benchmark_named
 from llm_etre.encoder.predictor import EncoderPredictor
 from llm_etre.predictions import Predictor
 from llm_etre.prompting.calibration import find_calibration
 from llm_etre.prompting.predictor import PromptPredictor
-from llm_etre.settings import read_toml
 
 TRAINING = "llm-etre data fetch && llm-etre train tbdense matres -o local_models/default"
 
 
 @dataclass(frozen=True)
-class Trust:
+class ModelCard:
     model: str
     score: str
     advice: str
@@ -23,7 +23,7 @@ class Trust:
         return f"Model: {self.model}. {self.score}\n{self.advice}"
 
 
-def trust_in(predictor: Predictor) -> Trust:
+def model_card(predictor: Predictor) -> ModelCard:
     check = "To check it on your text, label a sheet from --sheet FILE.csv."
     better = f"{check} To train a better one: {TRAINING}"
     unmeasured = "Its score has not been measured; the models that have were measured on news."
@@ -34,21 +34,21 @@ def trust_in(predictor: Predictor) -> Trust:
         is_news = all(benchmark_named(name.split()[0]) for name in scores)
         score = f"It scored F1 {said}" + (f". {_ON_NEWS}" if is_news else ".")
         own = f"{check} To train a better one: llm-etre train tbdense matres YOURS.csv -o local_models/mine"
-        return Trust(f"encoder:{predictor.folder.name} ({checkpoint.recipe.base})", score, own)
+        return ModelCard(f"encoder:{predictor.folder.name} ({checkpoint.recipe.base})", score, own)
     if not isinstance(predictor, PromptPredictor):
-        return Trust(type(predictor).__name__, unmeasured, better)
+        return ModelCard(type(predictor).__name__, unmeasured, better)
 
     model, calibration = (
         f"{predictor.backend.identity['model']}, strategy {predictor.name}",
         predictor.calibration,
     )
     if calibration is None:
-        return Trust(model, unmeasured, better)
+        return ModelCard(model, unmeasured, better)
     measured = read_toml(Path(__file__).with_name("measured.toml")).get(calibration.name)
     if measured and calibration == find_calibration("auto", calibration.subject):
-        return Trust(model, f"It scored F1 {measured['f1']} on {measured['input']}. {_ON_NEWS}", better)
+        return ModelCard(model, f"It scored F1 {measured['f1']} on {measured['input']}. {_ON_NEWS}", better)
     score = f"It scored F1 {calibration.f1:.1f} on {calibration.fitted_on}, on which it was also calibrated."
-    return Trust(
+    return ModelCard(
         model, f"{score} {_ON_NEWS}" if benchmark_named(calibration.fitted_on.split()[0]) else score, better
     )
 

@@ -10,8 +10,8 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TextIO
 
+from llm_etre._util.files import read_lines, refuse_larger
 from llm_etre.errors import InputError, first_line
-from llm_etre.files import read_lines, refuse_larger
 
 SEPARATORS = ",\t;|"
 HEADER_WITHIN = 30  # lines

@@ -17,9 +17,9 @@ from reference import Reference, exchanges, predictor
 
 from llm_etre import PromptPredictor, load_corpus
 from llm_etre.backends import Request
-from llm_etre.backends.local.attention import use_matmul_attention
-from llm_etre.backends.local.kernels import LLAMAS, GatedLayer, RootMeanSquare
-from llm_etre.backends.local.memory import KERNEL_CACHES
+from llm_etre.runtime.attention import use_matmul_attention
+from llm_etre.runtime.kernels import LLAMAS, GatedLayer, RootMeanSquare
+from llm_etre.runtime.memory import KERNEL_CACHES
 
 PAIRS = load_corpus(DEMO_PAIRS).pairs
 

@@ -4,16 +4,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 
+from llm_etre._util.garbage import few_collections
+from llm_etre._util.hashing import fingerprint
 from llm_etre.algebra import Scheme
 from llm_etre.backends import Request
-from llm_etre.backends.stored import Asker
+from llm_etre.backends.stored import CachedBackend
 from llm_etre.documents import Pair
-from llm_etre.garbage import few_collections
-from llm_etre.hashing import fingerprint
 from llm_etre.predictions import UNANSWERED, Exchange, Prediction, Status, Usage
 from llm_etre.prompting.calibration import Calibration
-from llm_etre.prompting.conversations import Conversation, Interviewer, Prompt, samples_to_settle
-from llm_etre.prompting.judging import PointJudge, label_verdict, passage_verdict
+from llm_etre.prompting.conversations import Conversation, ConversationRunner, Prompt, samples_to_settle
+from llm_etre.prompting.judging import PointDecoder, label_verdict, passage_verdict
 from llm_etre.prompting.passages import TOKENS_AN_EVENT, passages_of, read_intervals
 from llm_etre.prompting.questions import questions_for, rules_for
 from llm_etre.prompting.reading import Reader
@@ -33,9 +33,13 @@ class Case:
     verdicts: list[Verdict] = field(default_factory=list)  # by sample
 
 
-class Inquiry:
+class PromptPipeline:
     def __init__(
-        self, interviewer: Interviewer, scheme: Scheme, calibration: Calibration | None, with_cues: bool
+        self,
+        interviewer: ConversationRunner,
+        scheme: Scheme,
+        calibration: Calibration | None,
+        with_cues: bool,
     ) -> None:
         self._interviewer, self._renderer = interviewer, interviewer.renderer
         self._strategy = strategy = interviewer.renderer.strategy
@@ -43,14 +47,14 @@ class Inquiry:
         self.questions = questions_for(strategy, scheme, with_cues)
         self._reader = Reader(interviewer, scheme)
         is_sampled = bool(interviewer.temperature)
-        self.judge = PointJudge(strategy.asks, self.questions, self._rules, calibration, is_sampled)
+        self.judge = PointDecoder(strategy.asks, self.questions, self._rules, calibration, is_sampled)
         self._calibrated_on = set(calibration.documents.split()) if calibration else set()
         uses = [f"calibrated on {calibration.fitted_on}"] if calibration else []
         uses += [f"{strategy.shots} examples of {self._renderer.examples_name}"] * bool(strategy.shots)
         self._labelled_data = "; ".join(uses) or "none"
 
     @few_collections()
-    def ask(self, asker: Asker, pairs: Sequence[Pair], judges: bool = True) -> list[Case]:
+    def ask(self, asker: CachedBackend, pairs: Sequence[Pair], judges: bool = True) -> list[Case]:
         """With early stopping in rounds, each with the fewest samples that could settle a vote."""
         cases = self._cases(pairs)
         while waiting := [(c, n) for c in cases if (n := self._samples_wanted(c)) > len(c.verdicts)]:
@@ -64,7 +68,9 @@ class Inquiry:
             self._judge([(case, sample) for case, n in waiting for sample in range(len(case.verdicts), n)])
         return cases
 
-    def predictions(self, asker: Asker, pairs: Sequence[Pair], seen: Sequence[bool]) -> Iterator[Prediction]:
+    def predictions(
+        self, asker: CachedBackend, pairs: Sequence[Pair], seen: Sequence[bool]
+    ) -> Iterator[Prediction]:
         paid: set[Request] = set()  # a reply that serves several pairs or samples counts for the first
         samples = self._strategy.samples
         for case, is_seen in zip(self.ask(asker, pairs), seen, strict=True):

@@ -10,7 +10,7 @@ import pandas
 import pytest
 from conftest import read_rows, write
 from mock_server import completion, prompt_of
-from test_own_files import tieval_relations
+from timeml_peer import tieval_relations
 
 from llm_etre import (
     Document,
@@ -26,8 +26,8 @@ from llm_etre import (
     save_timelines,
     train_encoder,
 )
+from llm_etre._util.files import PACKAGE
 from llm_etre.algebra import POINTS, PointRelation
-from llm_etre.files import PACKAGE
 
 STORY = "She packed her bags and left. He waved. The sky was grey. Then it rained."
 

@@ -13,7 +13,7 @@ from platformdirs import user_config_path, user_data_path
 
 from llm_etre.errors import InputError
 
-PACKAGE = Path(__file__).parent
+PACKAGE = Path(__file__).parents[1]
 
 
 def bundled(name: str) -> Path:

@@ -1,0 +1,1 @@
+"""Files, tables, settings, hashing and progress: plumbing that knows nothing of events."""

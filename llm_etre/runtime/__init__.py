@@ -1,0 +1,1 @@
+"""Devices, memory and CPU kernels for torch, which the local backend and the encoder share."""

@@ -5,6 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from llm_etre.algebra import load_scheme as load_scheme
+    from llm_etre.backends.protocol import Backend as Backend
+    from llm_etre.backends.protocol import Reply as Reply
+    from llm_etre.backends.protocol import Request as Request
     from llm_etre.corpora import load_corpus as load_corpus
     from llm_etre.documents import Corpus as Corpus
     from llm_etre.documents import Document as Document
@@ -19,11 +22,16 @@ if TYPE_CHECKING:
     from llm_etre.experiments.runner import run_experiment as run_experiment
     from llm_etre.experiments.training import train_encoder as train_encoder
     from llm_etre.metrics import evaluate as evaluate
+    from llm_etre.model_card import ModelCard as ModelCard
     from llm_etre.pipeline.frames import predict as predict
     from llm_etre.predictions import Prediction as Prediction
     from llm_etre.predictions import Status as Status
+    from llm_etre.predictions import Usage as Usage
     from llm_etre.predictions import write_predictions as write_predictions
     from llm_etre.predictors.consistency import make_consistent as make_consistent
+    from llm_etre.predictors.factory import open_predictor as open_predictor
+    from llm_etre.predictors.protocol import Detector as Detector
+    from llm_etre.predictors.protocol import Predictor as Predictor
     from llm_etre.prompting.calibration import save_calibration as save_calibration
     from llm_etre.prompting.predictor import PromptPredictor as PromptPredictor
     from llm_etre.timeline.api import make_timeline as make_timeline
@@ -51,6 +59,14 @@ _EXPORTS = {
     "evaluate": "metrics",
     "Prediction": "predictions",
     "Status": "predictions",
+    "Usage": "predictions",
+    "Predictor": "predictors.protocol",
+    "Detector": "predictors.protocol",
+    "open_predictor": "predictors.factory",
+    "ModelCard": "model_card",
+    "Backend": "backends.protocol",
+    "Request": "backends.protocol",
+    "Reply": "backends.protocol",
     "write_predictions": "predictions",
     "predict": "pipeline.frames",
     "make_consistent": "predictors.consistency",

@@ -1,24 +1,31 @@
 """Whether a document's text is among others, whatever its id."""
 
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from llm_etre._util.hashing import fingerprint
 from llm_etre.documents import Corpus, Document, Pair
 
 SHORTEST_SENTENCE = 8  # words; shorter ones recur by chance
+DIGITS = 16
 
 
-def marks(documents: Iterable[Document]) -> set[str]:
+def fingerprints(documents: Iterable[Document]) -> set[str]:
     """Hashes of the documents and of their sentences."""
-    return {mark for document in documents for mark in (document.fingerprint, *_sentence_marks(document))}
+    return {_of_words(text) for document in documents for text in (document.text, *_sentences(document))}
 
 
 def trained_on(pairs: Sequence[Pair], known: set[str]) -> list[bool]:
-    """For each pair, whether its document is among those that gave the marks `known`."""
+    """For each pair, whether its document is among those that gave the fingerprints `known`."""
     if not known:
         return [False] * len(pairs)
+    has_format_1 = any(len(each) != DIGITS for each in known)
+
+    def is_known(text: str) -> bool:
+        return _of_words(text) in known or (has_format_1 and not known.isdisjoint(_in_format_1(text)))
+
     documents = {pair.document.fingerprint: pair.document for pair in pairs}
-    seen = {mark for mark, document in documents.items() if _is_among(document, known)}
+    seen = {key for key, document in documents.items() if _is_among(document, is_known)}
     return [pair.document.fingerprint in seen for pair in pairs]
 
 
@@ -47,15 +54,28 @@ def document_names(ids: Sequence[str], texts: Sequence[str]) -> list[str]:
     return list(map(root, ids))
 
 
-def _is_among(document: Document, known: set[str]) -> bool:
+def _is_among(document: Document, is_known: Callable[[str], bool]) -> bool:
     """Most of its sentences will do: that finds a wire story's second edition, and an excerpt in a table."""
-    if document.fingerprint in known:
+    if is_known(document.text):
         return True
-    sentences = _sentence_marks(document)
-    return 2 * len(sentences & known) > len(sentences)
+    sentences = set(_sentences(document))
+    return 2 * sum(map(is_known, sentences)) > len(sentences)
 
 
-def _sentence_marks(document: Document) -> set[str]:
+def _of_words(text: str) -> str:
+    """Case, spacing and punctuation do not count."""
+    return fingerprint(" ".join(re.findall(r"\w+", text.casefold())))[:DIGITS]
+
+
+def _in_format_1(text: str) -> Iterator[str]:
+    """Such checkpoints hashed the punctuation too, so each usual ending is tried."""
+    bare = text.rstrip().rstrip(".!?").rstrip()
+    for spelling in {text, *(bare + ending for ending in ("", ".", " .", "!", "?"))}:
+        yield fingerprint(" ".join(spelling.split()))
+        yield fingerprint(spelling.lower().split())[:12]
+
+
+def _sentences(document: Document) -> list[str]:
     spans = (document.span(number, number) for number in range(len(document.sentence_starts)))
-    sentences = (document.text[start:end].lower().split() for start, end in spans)
-    return {fingerprint(words)[:12] for words in sentences if len(words) >= SHORTEST_SENTENCE}
+    sentences = (document.text[start:end] for start, end in spans)
+    return [sentence for sentence in sentences if len(sentence.split()) >= SHORTEST_SENTENCE]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
-from typing import Protocol, TextIO
+from typing import TextIO
 
 from llm_etre._util.files import replacing
 from llm_etre._util.tables import table_writer, unclashing, write_table
@@ -92,25 +92,6 @@ def majority(votes: Iterable[str | None]) -> str | None:
     """The commonest label, or None on a tie or with no vote."""
     ranked = Counter(filter(None, votes)).most_common(2)
     return ranked[0][0] if ranked and (len(ranked) == 1 or ranked[0][1] > ranked[1][1]) else None
-
-
-class Predictor(Protocol):
-    scheme: Scheme
-
-    def predict(self, pairs: Iterable[Pair]) -> list[Prediction]:
-        """One prediction a pair, in input order."""
-
-    def stream(self, pairs: Iterable[Pair]) -> Iterator[Prediction]:
-        """The same, without holding them all."""
-
-    def describe(self) -> dict[str, object]:
-        """Every setting and version that can change a prediction, for a run's manifest."""
-
-    def trained_on(self, pairs: Sequence[Pair]) -> list[bool]:
-        """For each pair, whether this project trained the model on its document."""
-
-    def release(self) -> None:
-        """Free the model's memory. A later call loads it again."""
 
 
 def prediction_columns(scheme: Scheme) -> list[str]:

@@ -1,12 +1,13 @@
-"""Progress on stderr: a bar in a terminal or notebook, a line every so often in a log."""
+"""Messages, which go through `logging`, and progress: a bar in a terminal or notebook, or else messages."""
 
+import logging
 import re
-import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 LOG_SECONDS = 30
+LOGGER = logging.getLogger("llm_etre")
 
 
 def printable(text: str) -> str:
@@ -14,8 +15,9 @@ def printable(text: str) -> str:
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]", lambda match: ascii(match[0])[1:-1], text)
 
 
-def say(message: str) -> None:
-    print(printable(message), file=sys.stderr, flush=True)
+def say(message: str, *, warn: bool = False) -> None:
+    """The command line shows every message. Python shows warnings, until `logging` is told otherwise."""
+    LOGGER.log(logging.WARNING if warn else logging.INFO, "%s", printable(message))
 
 
 @contextmanager

@@ -2,13 +2,14 @@
 
 import atexit
 import gc
+import logging
 import os
 import sys
 
 import typer
 
 from llm_etre._util.garbage import few_collections
-from llm_etre._util.progress import say
+from llm_etre._util.progress import LOGGER, say
 from llm_etre.cli import calibrate, data, demo, predict, prompts, report, run, score, store, timeline, train
 from llm_etre.errors import InputError, RunStopped
 
@@ -42,8 +43,16 @@ app.add_typer(store.app, name="store")
 def main(args: list[str] | None = None) -> None:
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     atexit.register(gc.freeze)  # a last search through torch's objects would take half a second
+    handler, level = logging.StreamHandler(), LOGGER.level
+    LOGGER.addHandler(handler)
+    LOGGER.setLevel(logging.INFO)
+    LOGGER.propagate = False  # a library that sets up the root logger would repeat each line
     try:
         app(args, prog_name="llm-etre")
     except (InputError, RunStopped, OSError) as error:
         say(f"error: {error}")
         sys.exit(2 if isinstance(error, InputError) else 1)
+    finally:
+        LOGGER.removeHandler(handler)
+        LOGGER.setLevel(level)
+        LOGGER.propagate = True

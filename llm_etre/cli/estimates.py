@@ -9,8 +9,7 @@ from typer import confirm
 from llm_etre.backends.money import Estimate, dollars
 from llm_etre.cli.output import print_table
 from llm_etre.documents import Pair
-from llm_etre.predictions import Predictor
-from llm_etre.prompting.predictor import PromptPredictor
+from llm_etre.predictors.protocol import FullPredictor
 
 
 def print_estimates(estimates: Mapping[str, Estimate]) -> None:
@@ -24,7 +23,5 @@ def ask(question: str) -> bool:
     return sys.stdin.isatty() and confirm(f"{question}. Go on?", abort=True, err=True)
 
 
-def print_estimate(name: str, predictor: Predictor, pairs: Iterable[Pair]) -> None:
-    print_estimates(
-        {name: predictor.estimate(pairs) if isinstance(predictor, PromptPredictor) else Estimate()}
-    )
+def print_estimate(name: str, predictor: FullPredictor, pairs: Iterable[Pair]) -> None:
+    print_estimates({name: predictor.estimate(pairs)})

@@ -6,18 +6,22 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from functools import wraps
 from inspect import Parameter, Signature, signature
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
 from llm_etre.cli import options
 from llm_etre.errors import InputError
 
+if TYPE_CHECKING:
+    from llm_etre.predictors.factory import ModelSpec
+
 
 @dataclass(frozen=True)
 class ModelChoice:
     model: Annotated[
-        str | None, Option("--model", "-m", help="openai:NAME, hf:ID|PRESET|PATH or encoder:PATH.")
+        str | None,
+        Option("--model", "-m", help="openai:NAME, hf:ID|PRESET|PATH, encoder:PATH or py:MODULE:NAME."),
     ] = None
     strategy: Annotated[str | None, Option("--strategy", "-s", help="See `prompts list`.")] = None
     samples: Annotated[int | None, Option(metavar="N", help="Vote over N sampled answers.")] = None
@@ -79,10 +83,13 @@ class ModelChoice:
         values: dict[str, Any] = asdict(self) | {"batch": self.batch or None}
         no_store, yes, key = (values.pop(name) for name in ("no_store", "yes", "api_key_env"))
         values |= {"extra": self.extra and _json(self.extra), "price": self.price and _price(self.price)}
-        values |= {"api_key": _key(key)} | (
-            {} if self.is_encoder else {"store": not no_store, "confirm": yes or ask}
-        )
-        return given(**values)
+        return given(**values, api_key=_key(key), store=not no_store, confirm=yes or ask)
+
+    def spec(self) -> "ModelSpec":
+        from llm_etre.predictors.factory import ModelSpec
+
+        settings = self.settings()
+        return ModelSpec(settings.pop("model", None), settings)
 
 
 def takes_model(command: Callable[..., None]) -> Callable[..., None]:

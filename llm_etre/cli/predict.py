@@ -41,15 +41,14 @@ def predict(
     from llm_etre.corpora import Collection
     from llm_etre.corpora.export import is_timeml_target
     from llm_etre.pipeline.labelling import Labelling
-    from llm_etre.predictors.factory import known_schemes, scheme_for
 
     output = None if is_stdout(output) else output
-    known = known_schemes(choice.model)
+    spec = choice.spec()
     is_paid = (choice.model or "").startswith("openai:")
     collection = Collection(
         source,
         scheme,
-        known=known,
+        known=spec.known_schemes(),
         limit=limit,
         skip_bad="rows" if skip_bad else "files" if is_paid else "documents",
     )
@@ -57,8 +56,8 @@ def predict(
         refuse_overwriting(output, [source, scheme or "", *choice.files])
         if len(collection) < collection.total:
             _refuse_shrinking(output, len(collection))
-    settings = choice.settings() | {"scheme": scheme_for(collection, choice.model, scheme)}
-    job = Labelling(settings, collection.columns, output, consistent=consistent, explains=explain)
+    spec = spec.for_input(collection.scheme, bool(scheme) or collection.is_labelled)
+    job = Labelling(spec, collection.columns, output, consistent=consistent, explains=explain)
     if not allow_leak:
         job.refuse_leak(collection)
     if collection.problems.count:

@@ -1,5 +1,6 @@
 """llm-etre timeline"""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -46,7 +47,6 @@ def timeline(
 ) -> None:
     """Find a text's events, and put them in order. Run it again to resume."""
     from llm_etre._util.files import read_text, refuse_overwriting
-    from llm_etre._util.settings import given
     from llm_etre.cli.estimates import print_estimate
     from llm_etre.cli.predict import summarise
     from llm_etre.timeline.formats import LEGEND
@@ -84,11 +84,12 @@ def timeline(
     if unused:
         raise InputError(f"{pins}: there is no document {min(unused)!r} in {texts.source.name}")
 
-    settings = choice.settings() | given(scheme=scheme)
+    # The seed is also the sheet's, so it is no mistake beside a model that takes none.
+    spec = replace(choice.spec(), scheme=scheme)
     if choice.is_encoder:
-        settings.pop("seed", None)  # it also seeds the sheet
+        spec = replace(spec, settings={k: v for k, v in spec.settings.items() if k != "seed"})
     extras = Extras([_two(names) for names in ask or ()], explain, sheet, sheet_size, choice.seed or 0)
-    job = TimelineRun(settings, Options(words, also_detect, date_order, fixed), outputs, extras)
+    job = TimelineRun(spec, Options(words, also_detect, date_order, fixed), outputs, extras)
     if texts.problems.count:
         say(f"left out:\n{texts.problems}")
     if dry_run:
@@ -98,9 +99,9 @@ def timeline(
     tally, failed = job.run(texts, options.cluster(workers, ray_address), lambda text: print(printable(text)))
     summarise(tally)
     if outputs.output is None:
-        print(printable(f"{LEGEND}\n{job.trust}"))
+        print(printable(f"{LEGEND}\n{job.model_card}"))
     else:
-        say(f"{job.trust}\nwrote {outputs.output}")
+        say(f"{job.model_card}\nwrote {outputs.output}")
     if sheet:
         say(f"fill in the gold column of {sheet}, then run: llm-etre score {sheet}")
     if tally.warning or failed or texts.problems.count:

@@ -7,16 +7,16 @@ from pathlib import Path
 from llm_etre.corpora.benchmarks import BENCHMARKS, data_folder, load_benchmark
 from llm_etre.documents import Corpus
 from llm_etre.errors import InputError
-from llm_etre.leaks import marks, trained_on, without
+from llm_etre.leaks import fingerprints, trained_on, without
 
 
 def without_held_out(corpus: Corpus) -> Corpus:
     """MATRES's training set, for one, holds TB-Dense's test documents."""
-    return without(corpus, _marks("dev", data_folder()) | _marks("test", data_folder()))
+    return without(corpus, _fingerprints("dev", data_folder()) | _fingerprints("test", data_folder()))
 
 
 def refuse_tests(corpus: Corpus) -> None:
-    if count := sum(trained_on(corpus.pairs, _marks("test", data_folder()))):
+    if count := sum(trained_on(corpus.pairs, _fingerprints("test", data_folder()))):
         raise InputError(
             f"{count} pairs of {corpus.name} are in a benchmark's test set, and nothing may be chosen on "
             "them; use its dev split"
@@ -24,9 +24,9 @@ def refuse_tests(corpus: Corpus) -> None:
 
 
 @cache
-def _marks(split: str, folder: Path) -> set[str]:
+def _fingerprints(split: str, folder: Path) -> set[str]:
     found: set[str] = set()
     for name in BENCHMARKS if folder.is_dir() else ():
         with suppress(InputError):  # it is not on this machine, or has no such split
-            found |= marks({pair.document for pair in load_benchmark(name, split).pairs})
+            found |= fingerprints({pair.document for pair in load_benchmark(name, split).pairs})
     return found

@@ -2,7 +2,7 @@
 
 import gc
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -11,11 +11,13 @@ from llm_etre._util.garbage import few_collections
 from llm_etre._util.progress import progress as show_progress
 from llm_etre._util.settings import Settings, validate
 from llm_etre.algebra import POINTS, RELATIONS, Scheme, load_scheme, point_distributions
+from llm_etre.corpora.benchmarks import benchmark_named
 from llm_etre.documents import Document, Pair, Span, chunks
 from llm_etre.encoder.checkpoint import checkpoint_folder, read_checkpoint
 from llm_etre.encoder.decoding import Decoder, Decoding
 from llm_etre.errors import InputError
 from llm_etre.leaks import trained_on
+from llm_etre.model_card import CHECK, ON_NEWS, ModelCard
 from llm_etre.predictions import Prediction, Status, Usage
 from llm_etre.runtime.hardware import choose_device, choose_dtype
 
@@ -74,6 +76,9 @@ class EncoderPredictor:
         fuse(network.encoder)
         return network
 
+    def load(self) -> None:
+        self.network  # noqa: B018 - a cached property
+
     def release(self) -> None:
         if vars(self).pop("network", None):
             gc.collect()
@@ -84,6 +89,10 @@ class EncoderPredictor:
     def stream(self, pairs: Iterable[Pair]) -> Iterator[Prediction]:
         for chunk in chunks(pairs, PAIRS_AT_ONCE):
             yield from self._predict(chunk)
+
+    @property
+    def detector(self) -> Callable[[Document], list[Span]] | None:
+        return self.find_events if self.checkpoint.finds_events else None
 
     def find_events(self, document: Document) -> list[Span]:
         """By the tagging head, which a checkpoint has if `checkpoint.finds_events`."""
@@ -98,6 +107,17 @@ class EncoderPredictor:
 
     def trained_on(self, pairs: Sequence[Pair]) -> list[bool]:
         return trained_on(pairs, self._known)
+
+    def model_card(self) -> ModelCard:
+        checkpoint = self.checkpoint
+        scores = checkpoint.history[checkpoint.epoch - 1]["dev"]
+        said = " and ".join(f"{f1['threshold']:.1f} on {name}" for name, f1 in scores.items())
+        is_news = all(benchmark_named(name.split()[0]) for name in scores)
+        return ModelCard(
+            f"encoder:{self.folder.name} ({checkpoint.recipe.base})",
+            f"It scored F1 {said}" + (f". {ON_NEWS}" if is_news else "."),
+            f"{CHECK} To train a better one: llm-etre train tbdense matres YOURS.csv -o local_models/mine",
+        )
 
     def describe(self) -> dict[str, object]:
         checkpoint = self.checkpoint

@@ -92,7 +92,7 @@ def read_comparisons(
     groups: dict[object, list[Run]] = {}
     for path in sorted(folder.glob("*.csv"), key=lambda p: ([*cells, p.stem].index(p.stem), p.name)):
         if path.stem not in cells and (folder / "details" / f"{path.stem}.jsonl").exists() and cells:
-            say(f"{path.name} is left out: it is no current cell of this folder's experiment")
+            say(f"{path.name} is left out: it is no current cell of this folder's experiment", warn=True)
         elif run := _read_run(path, cells.get(path.stem, {}), scheme, allow_leak):
             groups.setdefault((run.scheme.labels, tuple(run.keys), tuple(run.gold)), []).append(run)
     if not groups:
@@ -119,7 +119,7 @@ def _by_text(runs: Sequence[Run]) -> list[list[Run]]:
     parts: dict[tuple[str, ...], list[Run]] = {}
     for run in runs:
         parts.setdefault(tuple(run.column("doc_hash")), []).append(run)
-    return [list(runs)] if sum(any(marks) for marks in parts) < 2 else list(parts.values())
+    return [list(runs)] if sum(any(hashes) for hashes in parts) < 2 else list(parts.values())
 
 
 def _read_run(path: Path, entry: Mapping[str, Any], scheme: Scheme | None, allow_leak: bool) -> Run | None:
@@ -133,7 +133,7 @@ def _read_run(path: Path, entry: Mapping[str, Any], scheme: Scheme | None, allow
     every = zip(keyed(row for _, row in rows), gold, labels, strict=True)
     kept = [(key, expected, label, row) for (key, row), expected, label in every if expected]
     if not kept:
-        say(f"{path.name} is left out: it has no gold labels")
+        say(f"{path.name} is left out: it has no gold labels", warn=True)
         return None
     keys, golds, predicted, cells = zip(*sorted(kept, key=lambda item: item[0]), strict=True)
     columns = {name: [row[name] for row in cells] for name in _KEPT if name in cells[0]}

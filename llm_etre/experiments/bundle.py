@@ -58,7 +58,7 @@ def write_bundle(experiment: str | Path, output: str | Path, run: str | Path | N
         files |= {
             f"prompts/{cell.name}/{name}": text.encode() for name, text in predictor.renderer.sources.items()
         }
-        for key, reply in predictor.stored_replies(runner.corpus(cell).pairs).items():
+        for key, reply in predictor.recording(runner.corpus(cell).pairs).replies.items():
             replies[key] = (key, str(backend.identity["model"]), encode_reply(reply))
 
     versions = {d.name: d.version for d in distributions() if d.name.lower().replace("_", "-") in _LIBRARIES}

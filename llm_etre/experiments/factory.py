@@ -19,7 +19,8 @@ from llm_etre.encoder.recipe import Recipe
 from llm_etre.experiments.grid import TRAINING_KEYS, Cell, EncoderEntry, Experiment
 from llm_etre.experiments.training import Training
 from llm_etre.leaks import trained_on
-from llm_etre.predictions import Prediction, Predictor
+from llm_etre.predictions import Prediction
+from llm_etre.predictors.protocol import Predictor
 from llm_etre.prompting.predictor import PromptPredictor, PromptSettings
 
 

@@ -11,7 +11,8 @@ from llm_etre._util.tables import write_table
 from llm_etre.errors import InputError
 from llm_etre.experiments.recording import Outcome, detail_line
 from llm_etre.experiments.summary import COLUMNS, Row
-from llm_etre.predictions import Predictor, Result, write_rows
+from llm_etre.predictions import Result, write_rows
+from llm_etre.predictors.protocol import Predictor
 
 FORMAT_VERSION = 1
 

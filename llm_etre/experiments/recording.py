@@ -7,7 +7,8 @@ from dataclasses import asdict
 from llm_etre.documents import Corpus
 from llm_etre.errors import RunStopped
 from llm_etre.pipeline.tally import Tally
-from llm_etre.predictions import Prediction, Predictor, Result, Status
+from llm_etre.predictions import Prediction, Result, Status
+from llm_etre.predictors.protocol import Predictor
 
 
 class Outcome(Tally):

@@ -21,7 +21,7 @@ from llm_etre.experiments.grid import Cell, EncoderEntry, load_experiment, selec
 from llm_etre.experiments.recording import Outcome
 from llm_etre.experiments.summary import COLUMNS, Row, baseline_row, pending_row, result_row
 from llm_etre.metrics import refuse_leak
-from llm_etre.predictions import Predictor
+from llm_etre.predictors.protocol import Predictor
 from llm_etre.prompting.predictor import PromptPredictor
 
 if TYPE_CHECKING:

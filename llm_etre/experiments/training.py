@@ -22,7 +22,7 @@ from llm_etre.encoder.checkpoint import DESCRIPTION, PROGRESS, Checkpoint, Train
 from llm_etre.encoder.predictor import EncoderPredictor, EncoderSettings
 from llm_etre.encoder.recipe import Recipe
 from llm_etre.errors import InputError
-from llm_etre.leaks import marks, trained_on, without
+from llm_etre.leaks import fingerprints, trained_on, without
 from llm_etre.runtime.hardware import choose_device
 from llm_etre.runtime.source import resolve
 
@@ -85,7 +85,7 @@ class Training:
             base_revision=self._source.revision,
             corpora={corpus.name: len(corpus) for corpus in train},
             schemes=[TrainedScheme(name=scheme.name, labels=scheme.definitions) for scheme in schemes],
-            documents=sorted(marks(documents)),
+            documents=sorted(fingerprints(documents)),
             # A share of the pairs must not bring all the events' labels with it.
             finds_events=(recipe.encoding, recipe.fraction) == ("window", 1)
             and any(d.has_all_events for d in documents),
@@ -153,7 +153,7 @@ def _gather(
     train, dev = [], [load(source, "dev")[0] for source in dev_sources]
     for corpus in dev:
         refuse_tests(corpus)
-    chosen_dev = marks(splits.documents_of(dev))
+    chosen_dev = fingerprints(splits.documents_of(dev))
     for source in sources:
         corpus, benchmark = load(source, "train")
         if benchmark and not corpus.name.endswith(":train"):
@@ -172,7 +172,7 @@ def _gather(
     if not train:
         raise InputError("name a corpus or a labelled table to train on")
 
-    clean = [without(without_held_out(corpus), marks(splits.documents_of(dev))) for corpus in train]
+    clean = [without(without_held_out(corpus), fingerprints(splits.documents_of(dev))) for corpus in train]
     if empty := [corpus.name for corpus in clean if not corpus.pairs]:
         raise InputError(f"every pair of {empty[0]} is in a dev or test document, which would leak")
     left_out = {corpus.name: len(corpus) - len(kept) for corpus, kept in zip(train, clean, strict=True)}

@@ -4,12 +4,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from llm_etre.algebra import Scheme
-from llm_etre.backends.settings import DEFAULT_MODEL
 from llm_etre.corpora import Collection, Input
 from llm_etre.metrics import refuse_leak
-from llm_etre.predictions import Predictor, prediction_table
+from llm_etre.predictions import prediction_table
 from llm_etre.predictors.consistency import make_consistent
-from llm_etre.predictors.factory import known_schemes, open_predictor, scheme_for
+from llm_etre.predictors.factory import Model, ModelSpec
 
 if TYPE_CHECKING:
     import pandas
@@ -17,7 +16,7 @@ if TYPE_CHECKING:
 
 def predict(
     source: Input,
-    model: str | Predictor = DEFAULT_MODEL,
+    model: Model | None = None,
     *,
     scheme: str | Path | Scheme | None = None,
     consistent: bool = False,
@@ -30,13 +29,9 @@ def predict(
     """
     import pandas
 
-    if isinstance(model, str):
-        collection = Collection(source, scheme, known=known_schemes(model), most_held=None)
-        model = open_predictor(model, scheme_for(collection, model, scheme), **settings)
-    elif settings or scheme:
-        raise TypeError("a predictor has its scheme and settings already")
-    else:
-        collection = Collection(source, model.scheme, most_held=None)
+    spec = ModelSpec(model, settings)
+    collection = Collection(source, scheme, known=spec.known_schemes(), most_held=None)
+    model = spec.for_input(collection.scheme, bool(scheme) or collection.is_labelled).predictor
     entries = list(collection)
     pairs, gold = [entry.pair for entry in entries], [entry.label or None for entry in entries]
     if not allow_leak:

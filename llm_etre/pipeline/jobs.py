@@ -1,16 +1,15 @@
 """What every kind of streamed work shares: a model that each process opens for itself."""
 
 from collections.abc import Iterable, Iterator
-from functools import cached_property
 from itertools import groupby
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from llm_etre.documents import Pair
 from llm_etre.errors import InputError, RunStopped
 from llm_etre.pipeline.workers import Cluster
-from llm_etre.predictions import Prediction, Predictor
-from llm_etre.predictors.factory import open_predictor
-from llm_etre.prompting.predictor import PromptPredictor
+from llm_etre.predictions import Prediction
+from llm_etre.predictors.factory import ModelSpec
+from llm_etre.predictors.protocol import FullPredictor
 
 T = TypeVar("T")
 # Pairs in a chunk. A server needs many requests in flight; a local model should show its work soon.
@@ -18,21 +17,16 @@ LOCAL_CHUNK, SERVER_CHUNK = 512, 10_000
 
 
 class ModelJob:
-    """`settings` are the arguments of `open_predictor`. A copy for another process has no model yet."""
+    def __init__(self, spec: ModelSpec) -> None:
+        self.spec = spec
 
-    def __init__(self, settings: dict[str, Any]) -> None:
-        self._settings = settings
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if key != "predictor"}
-
-    @cached_property
-    def predictor(self) -> Predictor:
-        return open_predictor(**self._settings)
+    @property
+    def predictor(self) -> FullPredictor:
+        return self.spec.predictor
 
     @property
     def is_served(self) -> bool:
-        return isinstance(self.predictor, PromptPredictor) and self.predictor.backend.pricing is not None
+        return self.predictor.pricing is not None
 
     @property
     def chunk_size(self) -> int:
@@ -42,10 +36,11 @@ class ModelJob:
         """A paid run is approved as a whole, before its first chunk."""
         if cluster and self.is_served:
             raise InputError("--workers is for local models; for a server, raise --concurrency")
-        if isinstance(self.predictor, PromptPredictor):
-            self.predictor.prepare(pairs)
+        if (pricing := self.predictor.pricing) and pricing.needs_approval:
+            pricing.budget.approve([self.predictor.estimate(pairs)], for_good=True)
+        self.predictor.submit(pairs)
 
-    def predict(self, pairs: Iterable[Pair]) -> tuple[list[Prediction], str]:
+    def predict(self, pairs: list[Pair]) -> tuple[list[Prediction], str]:
         """With the cause of a stop, if there was one. Every pair has its prediction even then."""
         try:
             return self.predictor.predict(pairs), ""

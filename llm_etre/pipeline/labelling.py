@@ -7,7 +7,6 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 from llm_etre._util.hashing import fingerprint
 from llm_etre._util.progress import progress, say
@@ -23,6 +22,7 @@ from llm_etre.pipeline.tally import Tally
 from llm_etre.pipeline.workers import Cluster, work_through
 from llm_etre.predictions import Prediction, Status, write_rows
 from llm_etre.predictors.consistency import make_consistent
+from llm_etre.predictors.factory import ModelSpec
 from llm_etre.prompting.explaining import explain
 
 
@@ -39,14 +39,14 @@ class Labelled:
 class Labelling(ModelJob):
     def __init__(
         self,
-        settings: dict[str, Any],
+        spec: ModelSpec,
         columns: list[str],
         output: Path | None,
         *,
         consistent: bool = False,
         explains: bool = False,
     ) -> None:
-        super().__init__(settings)
+        super().__init__(spec)
         self._columns, self._output, self._write = columns, output, table_writer(output)
         self._consistent, self._explains = consistent, explains
 

@@ -1,33 +1,114 @@
-"""The predictor that a model's name stands for."""
+"""The one place where a model's name, or a user's object, becomes a predictor."""
 
+import inspect
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
-from llm_etre.algebra import Scheme
+from llm_etre.algebra import Scheme, load_scheme
+from llm_etre.backends import Backend
 from llm_etre.backends.settings import DEFAULT_MODEL, is_encoder
-from llm_etre.corpora import Collection
 from llm_etre.encoder.checkpoint import checkpoint_folder, read_checkpoint
 from llm_etre.encoder.predictor import EncoderPredictor
-from llm_etre.predictions import Predictor
+from llm_etre.errors import InputError
+from llm_etre.predictors.plugins import is_code, load_code
+from llm_etre.predictors.protocol import FullPredictor, Predictor
 from llm_etre.prompting.predictor import PromptPredictor
+
+Model: TypeAlias = str | Predictor | Backend
+SchemeName: TypeAlias = str | Path | Scheme
+# A command gives these whatever its model is. A predictor that has no use for one goes without.
+_OPTIONAL = {"store", "confirm", "progress"}
+
+
+def default_model(settings: Mapping[str, Any]) -> str:
+    """The model of `predict` and `timeline` where the user names none."""
+    return DEFAULT_MODEL
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    """How to open a predictor. Unlike the predictor, it is small enough to send to another process.
+
+    The predictor must answer in `scheme`. Without one it answers in `preferred` if it knows that, and
+    otherwise in its own. Paths start at `base`.
+    """
+
+    model: Model | None = None
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    scheme: SchemeName | None = None
+    preferred: SchemeName | None = None
+    base: Path = Path()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key != "predictor"}
+
+    @property
+    def chosen(self) -> Model:
+        return default_model(self.settings) if self.model is None else self.model
+
+    def known_schemes(self) -> list[Scheme]:
+        """Those that it was made for, in which a user's labels may be. A prompt has none, and takes any."""
+        model = self.chosen
+        if is_encoder(model):
+            return [each.build() for each in read_checkpoint(self._checkpoint).schemes]
+        own = getattr(load_code(str(model), self.base) if is_code(model) else model, "scheme", None)
+        return [load_scheme(own)] if isinstance(own, str | Path | Scheme) else []
+
+    def for_input(self, scheme: Scheme, is_binding: bool) -> "ModelSpec":
+        """An input's scheme binds if the user named it, or if there are gold labels in it."""
+        return replace(self, scheme=scheme) if is_binding else replace(self, preferred=scheme)
+
+    @cached_property
+    def predictor(self) -> FullPredictor:
+        """Opened on first use. That checks the settings, and loads no weights of ours."""
+        model: Any = self.chosen
+        name = model if is_code(model) else None
+        needed = {key: value for key, value in self.settings.items() if key not in _OPTIONAL}
+        if name:
+            model = self._instance(load_code(name, self.base))
+        if is_encoder(model):
+            progress = self.settings.get("progress", True)
+            model = EncoderPredictor(self._checkpoint, scheme=self._scheme(), progress=progress, **needed)
+        elif isinstance(model, str) or (hasattr(model, "complete") and not hasattr(model, "predict")):
+            model = PromptPredictor(model, scheme=self._scheme() or "tbdense", **self.settings)
+        elif needed:
+            raise InputError(f"{name or 'a predictor'} has its own settings, and takes no {min(needed)}")
+        predictor = model if isinstance(model, FullPredictor) else FullPredictor(model, name)
+        if self.scheme and (wanted := load_scheme(self.scheme)).labels != predictor.scheme.labels:
+            raise InputError(
+                f"{predictor.name} answers in the scheme {predictor.scheme.name}, and not in {wanted.name}; "
+                f"use --scheme {predictor.scheme.name}, or give it a `scheme` parameter"
+            )
+        return predictor
+
+    @property
+    def _checkpoint(self) -> Path:
+        return self.base / checkpoint_folder(str(self.chosen))
+
+    def _scheme(self) -> SchemeName | None:
+        if self.scheme or not self.preferred:
+            return self.scheme
+        known = [scheme.name for scheme in self.known_schemes()]
+        return self.preferred if not known or load_scheme(self.preferred).name in known else None
+
+    def _instance(self, code: Any) -> Any:
+        """A class or function is called, with the scheme if it takes one."""
+        if not (inspect.isclass(code) or inspect.isfunction(code)):
+            return code
+        signature, scheme = inspect.signature(code), self._scheme()
+        arguments = {"scheme": load_scheme(scheme)} if scheme and "scheme" in signature.parameters else {}
+        try:
+            signature.bind(**arguments)
+        except TypeError as error:
+            raise InputError(f"cannot call {self.model}: {error}; name an object that is ready") from None
+        return code(**arguments)
 
 
 def open_predictor(
-    model: str = DEFAULT_MODEL, scheme: str | Path | Scheme | None = None, **settings: Any
-) -> Predictor:
-    """Without a scheme, an encoder answers in its own and a prompt in TB-Dense's."""
-    if is_encoder(model):
-        return EncoderPredictor(model, scheme=scheme, **settings)
-    return PromptPredictor(model, scheme=scheme or "tbdense", **settings)
-
-
-def known_schemes(model: str | None) -> list[Scheme]:
-    """Those that an encoder was trained on, in which a user's labels may be."""
-    if not (model and is_encoder(model)):
-        return []
-    return [scheme.build() for scheme in read_checkpoint(checkpoint_folder(model)).schemes]
-
-
-def scheme_for(collection: Collection, model: str | None, wanted: object) -> Scheme | None:
-    """With no gold labels to match, an encoder answers in the scheme that it was trained on."""
-    return collection.scheme if wanted or collection.is_labelled or not is_encoder(model) else None
+    model: Model | None = None, scheme: SchemeName | None = None, **settings: Any
+) -> FullPredictor:
+    """Without a scheme, a prompt answers in TB-Dense's, and any other predictor in its own."""
+    return ModelSpec(model, settings, scheme).predictor

@@ -10,22 +10,25 @@ from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 from llm_etre._util.hashing import fingerprint
 from llm_etre._util.settings import Settings, validate
 from llm_etre.algebra import Scheme, load_scheme
-from llm_etre.backends import Access, Backend, ModelSettings, Reply, open_backend
+from llm_etre.backends import Access, Backend, ModelSettings, open_backend
 from llm_etre.backends.estimates import DryAsker
-from llm_etre.backends.money import Budget, Estimate
+from llm_etre.backends.money import Budget, Estimate, Pricing
 from llm_etre.backends.settings import DEFAULT_MODEL
 from llm_etre.backends.store import Store, open_store
 from llm_etre.backends.stored import CachedBackend, Collector, Submitter
 from llm_etre.corpora.held_out import refuse_tests
 from llm_etre.documents import Corpus, Pair, chunks
 from llm_etre.errors import InputError, RunStopped
-from llm_etre.leaks import marks, trained_on
+from llm_etre.leaks import fingerprints, trained_on
+from llm_etre.model_card import ModelCard
 from llm_etre.predictions import Prediction
 from llm_etre.prompting.calibration import Calibration, Subject, find_calibration, fit_numbers
 from llm_etre.prompting.conversations import ConversationRunner
 from llm_etre.prompting.judging import failure, text_order
+from llm_etre.prompting.model_card import prompt_card
 from llm_etre.prompting.pipeline import PromptPipeline
 from llm_etre.prompting.questions import can_answer
+from llm_etre.prompting.recording import Recording
 from llm_etre.prompting.rendering import Renderer
 from llm_etre.prompting.strategies import DEFAULT_STRATEGY, Strategy, load_strategy
 from llm_etre.thresholds import f1_at, fit_threshold
@@ -96,7 +99,7 @@ class PromptPredictor:
         if self.samples > 1 and not self.temperature:
             raise InputError(f"{self.samples} samples at temperature 0 would all be the same; raise it")
         self.renderer = Renderer(self.strategy, self.scheme, self.seed, prompts, examples)
-        self._example_marks = marks(pair.document for pair, _, _ in self.renderer.shots)
+        self._example_fingerprints = fingerprints(pair.document for pair, _, _ in self.renderer.shots)
 
         model_settings = validate(
             ModelSettings, settings | ({"model": model} if isinstance(model, str) else {})
@@ -192,11 +195,9 @@ class PromptPredictor:
         self._use(calibration)
         return calibration
 
-    def prepare(self, pairs: Iterable[Pair]) -> None:
-        """Approve a paid run as a whole, before its pairs are predicted in parts. Reads them up to twice."""
-        if self.backend.pricing and self.backend.pricing.needs_approval:
-            self.backend.pricing.budget.approve([self.estimate(pairs)], for_good=True)
-        self.submit(pairs)
+    @property
+    def pricing(self) -> Pricing | None:
+        return self.backend.pricing
 
     def submit(self, pairs: Iterable[Pair]) -> None:
         """With the Batch API, hand in the first turns and do not wait."""
@@ -206,13 +207,23 @@ class PromptPredictor:
         """What `predict` would still ask, with no call. Runs that share `counted` count a request once."""
         return self._estimate(self._inquiry, pairs, counted)
 
-    def stored_replies(self, pairs: Iterable[Pair]) -> dict[str, Reply]:
-        """By key, every reply that `predict` would read. One that the store lacks is an error."""
-        self._ask_all(self._inquiry, collector := Collector(self.backend, self.store), pairs)
-        return collector.replies
+    def recording(self, pairs: Iterable[Pair]) -> Recording:
+        """With every reply that `predict` would read. One that the store lacks is an error."""
+        backend = self.backend
+        self._ask_all(self._inquiry, collector := Collector(backend, self.store), pairs)
+        return Recording(
+            {"identity": backend.identity, "can_score": backend.can_score, "thinks": backend.thinks},
+            self.max_tokens,
+            self.renderer.sources,
+            [pair for pair, _, _ in self.renderer.shots],
+            collector.replies,
+        )
+
+    def model_card(self) -> ModelCard:
+        return prompt_card(f"{self.backend.identity['model']}, strategy {self.name}", self.calibration)
 
     def trained_on(self, pairs: Sequence[Pair]) -> list[bool]:
-        return trained_on(pairs, self._example_marks)
+        return trained_on(pairs, self._example_fingerprints)
 
     def release(self) -> None:
         self.backend.release()

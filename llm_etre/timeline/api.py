@@ -8,11 +8,11 @@ from typing import Any
 
 from llm_etre._util.files import replacing
 from llm_etre._util.progress import say
-from llm_etre.backends.settings import DEFAULT_MODEL
 from llm_etre.corpora import Input
 from llm_etre.errors import InputError, RunStopped
 from llm_etre.pipeline.jobs import in_chunks
-from llm_etre.predictions import UNANSWERED, Predictor
+from llm_etre.predictions import UNANSWERED
+from llm_etre.predictors.factory import Model, ModelSpec
 from llm_etre.timeline import sheet
 from llm_etre.timeline.dates import DateOrder
 from llm_etre.timeline.making import Options, TimelineMaker
@@ -26,7 +26,7 @@ from llm_etre.timeline.texts import Texts
 
 def make_timeline(
     text: str | Path,
-    model: str | Predictor = DEFAULT_MODEL,
+    model: Model | None = None,
     *,
     date: str | Date | None = None,
     id: str = "text",
@@ -45,7 +45,7 @@ def make_timeline(
 
 
 def make_timelines(
-    source: Input, model: str | Predictor = DEFAULT_MODEL, *, date: str | Date | None = None, **settings: Any
+    source: Input, model: Model | None = None, *, date: str | Date | None = None, **settings: Any
 ) -> Iterator[Timeline]:
     """One for each file of a folder, or row of a table or DataFrame. A bad one is reported and left out.
 
@@ -54,12 +54,12 @@ def make_timelines(
     maker = _maker(model, **settings)
     texts = Texts(source, date, maker.options.date_order)
     if texts.problems.count:
-        say(f"left out:\n{texts.problems}")
+        say(f"left out:\n{texts.problems}", warn=True)
     maker.prepare(maker.pairs(texts), None)
     for chunk in in_chunks(weighed(texts), maker.chunk_size, None):
         timelines, problems = _made(maker, [text for _, text in chunk])
         for problem in problems:
-            say(f"left out: {problem}")
+            say(f"left out: {problem}", warn=True)
         yield from filter(None, timelines)
 
 
@@ -72,7 +72,12 @@ def save_timelines(timelines: Timeline | Iterable[Timeline], output: str | Path)
     outputs = Outputs(Path(output), None, Path(output).name, not isinstance(timelines, Timeline), columns)
     pieces = zip(*(outputs.pieces(timeline, (), n) for n, timeline in enumerate(every)), strict=True)
     parts = zip(
-        outputs.paths, outputs.heads(every[0].trust), outputs.joints(), pieces, outputs.feet(), strict=True
+        outputs.paths,
+        outputs.heads(every[0].model_card),
+        outputs.joints(),
+        pieces,
+        outputs.feet(),
+        strict=True,
     )
     files = {path: head + joint.join(own) + foot for path, head, joint, own, foot in parts}
     for number, timeline in enumerate(every):
@@ -92,7 +97,7 @@ def save_sheet(
 
 
 def _maker(
-    model: str | Predictor,
+    model: Model | None,
     terms: Sequence[str] = (),
     also_detect: bool = False,
     date_order: DateOrder | None = None,
@@ -104,13 +109,8 @@ def _maker(
     options = Options(
         terms, also_detect, date_order, [Pin.parse(p) if isinstance(p, str) else p for p in pins]
     )
-    if isinstance(model, str):
-        return TimelineMaker({"model": model, **settings}, options)
-    if settings:
-        raise TypeError("a predictor has its scheme and settings already")
-    maker = TimelineMaker({}, options)
-    maker.predictor = model
-    return maker
+    scheme = settings.pop("scheme", None)
+    return TimelineMaker(ModelSpec(model, settings, scheme), options)
 
 
 def _made(maker: TimelineMaker, texts: Sequence[Text]) -> tuple[list[Timeline | None], list[str]]:
@@ -118,5 +118,8 @@ def _made(maker: TimelineMaker, texts: Sequence[Text]) -> tuple[list[Timeline | 
     if made.stopped:
         raise RunStopped(made.stopped)
     if missed := [p for p in made.predictions if p.status in UNANSWERED]:
-        say(f"incomplete: {len(missed)} of {len(made.predictions)} pairs got no answer: {missed[0].reason}")
+        say(
+            f"incomplete: {len(missed)} of {len(made.predictions)} pairs got no answer: {missed[0].reason}",
+            warn=True,
+        )
     return made.timelines, made.problems

@@ -68,7 +68,7 @@ def as_json(timeline: Timeline, asked: Sequence[Relation] = (), indent: int | No
         "doc_id": timeline.document.id,
         "date": timeline.date,
         "scheme": timeline.scheme.name,
-        "model": asdict(timeline.trust),
+        "model": asdict(timeline.model_card),
         "text": timeline.document.text,
         "events": timeline.event_rows(),
         "relations": timeline.relation_rows([*timeline.relations, *asked]),

@@ -2,19 +2,17 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
-from typing import Any
 
 from llm_etre.documents import Pair
-from llm_etre.encoder.predictor import EncoderPredictor
 from llm_etre.errors import InputError
+from llm_etre.model_card import ModelCard
 from llm_etre.pipeline.jobs import ModelJob
 from llm_etre.predictions import Prediction
-from llm_etre.predictors.factory import known_schemes
+from llm_etre.predictors.factory import ModelSpec
 from llm_etre.timeline.dates import DateOrder
-from llm_etre.timeline.model_card import ModelCard, model_card
 from llm_etre.timeline.ordering import order_events
 from llm_etre.timeline.pins import Pin, Pinned, place_pins
 from llm_etre.timeline.reading import Reading, Text, read
@@ -40,19 +38,17 @@ class Made:
 class TimelineMaker(ModelJob):
     """Ranks are about starts, so the scheme is MATRES's, unless an encoder was not trained on that."""
 
-    def __init__(self, settings: dict[str, Any], options: Options) -> None:
-        known = [scheme.name for scheme in known_schemes(settings.get("model"))]
-        super().__init__({"scheme": "matres" if "matres" in known or not known else None} | settings)
+    def __init__(self, spec: ModelSpec, options: Options) -> None:
+        super().__init__(replace(spec, preferred="matres"))
         self.options = options
 
     @cached_property
-    def trust(self) -> ModelCard:
-        return model_card(self.predictor)
+    def model_card(self) -> ModelCard:
+        return self.predictor.model_card()
 
     def make(self, texts: Sequence[Text]) -> Made:
         """All the texts' pairs go to the model together."""
-        if isinstance(self.predictor, EncoderPredictor):
-            self.predictor.network  # noqa: B018 - so that a damaged checkpoint is not blamed on each text
+        self.predictor.load()
         made, readings = Made([None] * len(texts)), {}
         for number, text in enumerate(texts):
             try:
@@ -65,13 +61,11 @@ class TimelineMaker(ModelJob):
         remaining: Iterator[Prediction] = iter(made.predictions)
         for number, (reading, pins) in readings.items():
             own = list(islice(remaining, len(reading.pairs)))
-            made.timelines[number] = order_events(reading, own, pins, self.predictor.scheme, self.trust)
+            made.timelines[number] = order_events(reading, own, pins, self.predictor.scheme, self.model_card)
         return made
 
     def read(self, text: Text) -> tuple[Reading, list[Pinned]]:
-        options, predictor, finder = self.options, self.predictor, None
-        if isinstance(predictor, EncoderPredictor) and predictor.checkpoint.finds_events:
-            finder = predictor.find_events
+        options, predictor, finder = self.options, self.predictor, self.predictor.detector
         reading = read(text, options.terms, options.also_detect, finder, options.date_order)
         numbers = {event.span: number for number, event in enumerate(reading.document.events)}
         pins = (pin for pin in options.pins if pin.document in ("", text.id))

@@ -9,10 +9,10 @@ from zlib import crc32
 from llm_etre.algebra import RELATIONS, VAGUE, PointRelation, Scheme
 from llm_etre.algebra.order import SIGN, Edge, PointOrder, edges_of, end, start
 from llm_etre.documents import Event, Span
+from llm_etre.model_card import ModelCard
 from llm_etre.predictions import Prediction, Status
 from llm_etre.predictors.consistency import priority, settle
 from llm_etre.timeline.anchoring import Anchor
-from llm_etre.timeline.model_card import ModelCard
 from llm_etre.timeline.pins import Pinned
 from llm_etre.timeline.reading import Reading
 from llm_etre.timeline.result import PlacedEvent, Relation, Timeline
@@ -27,7 +27,7 @@ def order_events(
     predictions: Sequence[Prediction],
     pins: Sequence[Pinned],
     scheme: Scheme,
-    trust: ModelCard,
+    model_card: ModelCard,
 ) -> Timeline:
     events = reading.document.events
     numbers = {event.span: number for number, event in enumerate(events)}
@@ -64,7 +64,7 @@ def order_events(
         sorted(placed, key=lambda each: (each.rank, each.event.start)),
         sorted(relations, key=lambda relation: (relation.first.start, relation.second.start)),
         scheme,
-        trust,
+        model_card,
         reading.written.value if reading.written else None,
         reading.extra,
         order,

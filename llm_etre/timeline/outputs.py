@@ -8,8 +8,8 @@ from pathlib import Path
 from llm_etre._util.tables import unclashing, write_table
 from llm_etre.corpora.export import safe_name
 from llm_etre.errors import InputError
+from llm_etre.model_card import ModelCard
 from llm_etre.timeline import formats, page
-from llm_etre.timeline.model_card import ModelCard
 from llm_etre.timeline.result import EVENT_COLUMNS, RELATION_COLUMNS, Relation, Row, Timeline
 
 _KINDS = {
@@ -62,9 +62,9 @@ class Outputs:
     def paths(self) -> list[Path]:
         return [path for _, path in self.files]
 
-    def heads(self, trust: ModelCard) -> list[str]:
+    def heads(self, model_card: ModelCard) -> list[str]:
         heads = {"events": self._events([], True), "relations": _table(RELATION_COLUMNS, [], True)}
-        heads |= {"index": page.index_head(self.name, trust), "json": "[\n" * self.is_collection}
+        heads |= {"index": page.index_head(self.name, model_card), "json": "[\n" * self.is_collection}
         return [heads.get(kind, "") for kind, _ in self.files]
 
     def pieces(self, timeline: Timeline, asked: Sequence[Relation], number: int) -> list[str]:

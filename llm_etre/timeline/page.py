@@ -8,7 +8,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
 
 from llm_etre.algebra import VAGUE
 from llm_etre.documents import Pair
-from llm_etre.timeline.model_card import ModelCard
+from llm_etre.model_card import ModelCard
 from llm_etre.timeline.result import Timeline
 
 
@@ -50,12 +50,12 @@ def page(timeline: Timeline) -> str:
         "starts": timeline.scheme.rules.points == ("ss",),
     }
     return _template("timeline.html").render(
-        title=document.id, date=timeline.date, trust=timeline.trust, data=data
+        title=document.id, date=timeline.date, model_card=timeline.model_card, data=data
     )
 
 
-def index_head(title: str, trust: ModelCard) -> str:
-    return _template("index.html").render(title=title, trust=trust)
+def index_head(title: str, model_card: ModelCard) -> str:
+    return _template("index.html").render(title=title, model_card=model_card)
 
 
 def index_row(timeline: Timeline, link: str) -> str:

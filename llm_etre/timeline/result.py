@@ -9,10 +9,10 @@ from llm_etre._util.tables import unclashing
 from llm_etre.algebra import POINTS, PointRelation, Scheme
 from llm_etre.algebra.order import PointOrder
 from llm_etre.documents import Document, Event, Pair
+from llm_etre.model_card import ModelCard
 from llm_etre.prompting.naming import phrase
 from llm_etre.timeline.anchoring import Anchor
 from llm_etre.timeline.factuality import Factuality
-from llm_etre.timeline.model_card import ModelCard
 from llm_etre.timeline.pins import find_event
 
 if TYPE_CHECKING:
@@ -62,7 +62,7 @@ class Timeline:
     events: Sequence[PlacedEvent] = field(repr=False)  # by rank
     judged: Sequence[Relation] = field(repr=False)  # every pair that was asked or pinned
     scheme: Scheme
-    trust: ModelCard = field(repr=False)
+    model_card: ModelCard = field(repr=False)
     date: str | None
     extra: Mapping[str, object] = field(repr=False)
     order: PointOrder = field(repr=False)

@@ -5,7 +5,6 @@ from contextlib import nullcontext
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 from llm_etre._util.files import replacing
 from llm_etre._util.hashing import fingerprint
@@ -15,6 +14,7 @@ from llm_etre.pipeline.jobs import in_chunks
 from llm_etre.pipeline.partial import partial_files
 from llm_etre.pipeline.tally import Tally
 from llm_etre.pipeline.workers import Cluster, work_through
+from llm_etre.predictors.factory import ModelSpec
 from llm_etre.prompting.explaining import explain
 from llm_etre.timeline import formats, sheet
 from llm_etre.timeline.making import Options, TimelineMaker
@@ -49,8 +49,8 @@ class Written:
 
 
 class TimelineRun(TimelineMaker):
-    def __init__(self, settings: dict[str, Any], options: Options, outputs: Outputs, extras: Extras) -> None:
-        super().__init__(settings, options)
+    def __init__(self, spec: ModelSpec, options: Options, outputs: Outputs, extras: Extras) -> None:
+        super().__init__(spec, options)
         self._outputs, self._extras = outputs, extras
 
     def __call__(self, chunk: list[tuple[int, Text]]) -> Written:
@@ -105,7 +105,7 @@ class TimelineRun(TimelineMaker):
                 if written.shown:
                     show(written.shown)
 
-                parts = [[head * (not files or not files.done)] for head in outputs.heads(self.trust)]
+                parts = [[head * (not files or not files.done)] for head in outputs.heads(self.model_card)]
                 for pieces in written.pieces:
                     for part, joint, piece in zip(parts, outputs.joints(), pieces, strict=True):
                         part += [joint * bool(done), piece]

@@ -514,14 +514,14 @@ def test_an_encoder_learns_to_find_events_from_timeml(tiny):
     encoder = train_encoder("tml", "model", base=str(tiny("bert")), **rates)
     timeline = make_timeline("\n Case 7 called  the fuel,\r\nthen ran checked.", "encoder:model")
     assert [event.text for event in timeline.document.events] == ["called", "ran", "checked"]
-    assert "tml (held out)" in timeline.trust.score and "news" not in timeline.trust.score
+    assert "tml (held out)" in timeline.model_card.score and "news" not in timeline.model_card.score
     assert encoder.find_events(Document("long", "the fuel, " * 300 + "then ran"))[-1][1] == 3008
 
 
 def test_the_scores_that_timelines_quote_are_those_in_the_results():
     rows = read_rows(PACKAGE.parent / "results" / "prompts" / "summary.csv")
     results = {(row["model"], row["input"]): row["f1"] for row in rows if row["variant"] == "cues"}
-    measured = tomllib.loads((PACKAGE / "timeline" / "measured.toml").read_text())
+    measured = tomllib.loads((PACKAGE / "prompting" / "measured.toml").read_text())
     assert len(measured) == 4
     for name, figure in measured.items():
         assert round(float(results[re.search(r"flan[\w-]+", name)[0], figure["input"]]), 1) == figure["f1"]

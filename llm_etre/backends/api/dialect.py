@@ -101,7 +101,7 @@ class Dialect:
             return False  # the value is wrong, and the user should hear of it
         elif name not in self._omitted:
             self._omitted.add(name)
-            say(f"{self._settings.model} does not take {name}, so it is left out")
+            say(f"{self._settings.model} does not take {name}, so it is left out", warn=True)
         return True
 
 

@@ -1,0 +1,17 @@
+"""What a reader should know about the model behind a result."""
+
+from dataclasses import dataclass
+
+CHECK = "To check it on your text, label a sheet from --sheet FILE.csv."
+TRAINING = "llm-etre data fetch && llm-etre train tbdense matres -o local_models/default"
+ON_NEWS = "That was measured on news with marked events; on other text it may do worse."
+
+
+@dataclass(frozen=True)
+class ModelCard:
+    model: str
+    score: str = "Its score has not been measured; the models that have were measured on news."
+    advice: str = f"{CHECK} To train a better one: {TRAINING}"
+
+    def __str__(self) -> str:
+        return f"Model: {self.model}. {self.score}\n{self.advice}"

@@ -1,0 +1,122 @@
+"""What a predictor must have, and the default of everything that it may have."""
+
+import inspect
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, Protocol, TypeVar
+
+from llm_etre._util.hashing import fingerprint
+from llm_etre.algebra import Scheme, load_scheme
+from llm_etre.backends.money import Estimate, Pricing
+from llm_etre.documents import Document, Pair, Span
+from llm_etre.errors import InputError
+from llm_etre.model_card import ModelCard
+from llm_etre.predictions import Prediction
+from llm_etre.prompting.recording import Recording
+
+T = TypeVar("T")
+Detector = Callable[[Document], Iterable[Span]]  # finds a document's events, as (start, end) offsets
+
+
+class Predictor(Protocol):
+    """Labels event pairs. It may also have any member of FullPredictor, which holds the defaults."""
+
+    @property
+    def scheme(self) -> Scheme: ...
+
+    def predict(self, pairs: Sequence[Pair]) -> Iterable[Prediction]:
+        """One prediction a pair, in input order."""
+
+
+class FullPredictor:
+    """A predictor with every optional member: its own where it has one, and otherwise the default."""
+
+    def __init__(self, predictor: Predictor, name: str | None = None) -> None:
+        self._own, self.name = predictor, name or type(predictor).__name__
+        if missing := [member for member in ("scheme", "predict") if not hasattr(predictor, member)]:
+            raise InputError(f"{self.name} is no predictor: it has no `{missing[0]}`; see docs/own-code.md")
+        self.scheme = load_scheme(predictor.scheme)
+
+    def predict(self, pairs: Sequence[Pair]) -> list[Prediction]:
+        """Checked, since a prediction out of place or outside the scheme would be scored as any other."""
+        predictions = list(self._own.predict(pairs) or ())
+        if len(predictions) != len(pairs):
+            raise InputError(f"{self.name} gave {len(predictions)} predictions for {len(pairs)} pairs")
+        labels = {*self.scheme.labels, None}
+        for index, (pair, prediction) in enumerate(zip(pairs, predictions, strict=True)):
+            if not isinstance(prediction, Prediction):
+                raise InputError(f"{self.name} gave {prediction!r}; give Prediction(pair, scheme, label)")
+            if prediction.pair is not pair and prediction.pair != pair:
+                raise InputError(f"{self.name} gave its predictions in another order than that of the pairs")
+            if prediction.scheme is not self.scheme or prediction.label not in labels:
+                predictions[index] = self._in_scheme(prediction)
+        return predictions
+
+    def describe(self) -> dict[str, object]:
+        """Every setting and version that can change a prediction. By default, its name and its source."""
+        return self._ask("describe", default=lambda: {"model": self.name, "source": _source(self._own)})
+
+    @property
+    def is_described(self) -> bool:
+        """Only then may an earlier result stand in for a run: the default cannot know what it reads."""
+        return hasattr(self._own, "describe")
+
+    def model_card(self) -> ModelCard:
+        return self._ask("model_card", default=lambda: ModelCard(self.name))
+
+    def trained_on(self, pairs: Sequence[Pair]) -> list[bool]:
+        """For each pair, whether the model learnt from its document."""
+        return self._ask("trained_on", pairs, default=lambda: [False] * len(pairs))
+
+    @property
+    def detector(self) -> Detector | None:
+        """Its own way to find a document's events."""
+        return getattr(self._own, "detector", None)
+
+    @property
+    def pricing(self) -> Pricing | None:
+        """A server's prices, and the budget that pays. None for a model in this process."""
+        return getattr(self._own, "pricing", None)
+
+    def estimate(self, pairs: Iterable[Pair], counted: set[str] | None = None) -> Estimate:
+        """What `predict` would still ask, with no call. Runs that share `counted` count a request once."""
+        return self._ask("estimate", pairs, counted, default=Estimate)
+
+    def submit(self, pairs: Iterable[Pair]) -> None:
+        """Hand in work that takes hours, for `predict` to pick up."""
+        self._ask("submit", pairs, default=lambda: None)
+
+    @property
+    def has_replies(self) -> bool:
+        """Whether its answers come from replies, which the store keeps and a bundle can replay."""
+        return hasattr(self._own, "recording")
+
+    def recording(self, pairs: Iterable[Pair]) -> Recording | None:
+        return self._ask("recording", pairs, default=lambda: None)
+
+    def load(self) -> None:
+        """Load the model now, so that a damaged one is not blamed on the input."""
+        self._ask("load", default=lambda: None)
+
+    def release(self) -> None:
+        """Free the model's memory. A later call loads it again."""
+        self._ask("release", default=lambda: None)
+
+    def _ask(self, name: str, *args: object, default: Callable[[], T]) -> T:
+        method: Callable[..., T] | None = getattr(self._own, name, None)
+        return method(*args) if method else default()
+
+    def _in_scheme(self, prediction: Prediction) -> Prediction:
+        """With the scheme's own spelling of its label."""
+        try:
+            label = None if prediction.label is None else self.scheme.label(str(prediction.label))
+        except InputError as error:
+            raise InputError(f"{self.name}: {error}") from None
+        return replace(prediction, scheme=self.scheme, label=label)
+
+
+def _source(predictor: Any) -> str | None:
+    with suppress(OSError, TypeError):  # a class from a notebook or a C extension has no file
+        return fingerprint(inspect.getsource(inspect.getmodule(type(predictor)) or type(predictor)))
+    return None

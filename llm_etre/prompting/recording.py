@@ -1,0 +1,16 @@
+"""What a bundle needs to repeat a prompted run with no model."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from llm_etre.backends import Reply
+from llm_etre.documents import Pair
+
+
+@dataclass(frozen=True)
+class Recording:
+    backend: Mapping[str, object]  # its identity, can_score and thinks
+    max_tokens: int | None
+    templates: Mapping[str, str]  # by file name
+    examples: Sequence[Pair]  # those that the prompts show
+    replies: Mapping[str, Reply]  # by key

@@ -90,11 +90,11 @@ def fuse(network: nn.Module) -> None:
 
 def _fused(name: str, layer: Any) -> Any:
     kind = type(layer).__name__
-    if kind == "Linear" and name in PROJECTIONS and _can_pack(layer.weight):
+    if kind == "Linear" and name in PROJECTIONS and can_pack(layer.weight):
         return PackedLinear(layer)
     if kind == "NewGELUActivation":
         return TanhGELU("tanh")
-    if kind in _RMS_NORMS and _can_pack(layer.weight):
+    if kind in _RMS_NORMS and can_pack(layer.weight):
         return RootMeanSquare(layer)
     if kind in _GATED:
         gate, activation, up, down = (getattr(layer, part) for part in _GATED[kind])
@@ -114,7 +114,7 @@ def _absorb(linear: Any, activation: Any) -> bool:
     return False
 
 
-def _can_pack(weight: Tensor) -> bool:
+def can_pack(weight: Tensor) -> bool:
     if weight.device.type != "cpu" or not torch.backends.mkldnn.is_available():
         return False
     if weight.dtype == torch.bfloat16:

@@ -1,0 +1,61 @@
+"""What a model reads from a whole document: events, time expressions, their links, and the events' order."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+import numpy as np
+
+from llm_etre.dates.normaliser import Direction
+from llm_etre.dates.periods import Period
+from llm_etre.documents import Span
+
+DOCUMENT_DATE = -1  # stands beside the numbers of a document's time expressions
+
+
+class Factuality(StrEnum):
+    HAPPENED = "happened"
+    NEGATED = "negated"
+    PLANNED = "planned"
+    HYPOTHETICAL = "hypothetical"
+
+
+class LinkKind(StrEnum):
+    STARTS_IN = "starts in"
+    ENDS_IN = "ends in"
+    BEFORE = "before"  # it starts before that time, or by then
+    AFTER = "after"
+
+
+@dataclass(frozen=True, slots=True)
+class Reference:
+    """A time from which an expression's value may follow."""
+
+    time: int | None  # a time expression's number, DOCUMENT_DATE, or None for a time that the text never dates
+    direction: Direction
+    probability: float
+
+
+@dataclass(frozen=True, slots=True)
+class Timex:
+    span: Span
+    value: Period | None = None
+    references: Sequence[Reference] = ()  # where the value has yet to be worked out
+
+
+@dataclass(frozen=True, slots=True)
+class TimeLink:
+    event: int
+    time: int  # a time expression's number, or DOCUMENT_DATE
+    kind: LinkKind
+    probability: float
+
+
+@dataclass(frozen=True)
+class Annotation:
+    events: Sequence[Span]  # in text order
+    factuality: Sequence[Factuality]
+    timexes: Sequence[Timex]
+    links: Sequence[TimeLink]
+    pairs: np.ndarray  # (pairs, 2): event numbers, the earlier in the text first
+    points: np.ndarray  # (pairs, 4, 4): for each of POINTS, the probabilities of RELATIONS

@@ -1,0 +1,1 @@
+"""The values of time expressions, and the normaliser that works them out."""

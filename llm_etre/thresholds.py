@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from llm_etre.algebra import LabelDecoder
 from llm_etre.metrics import score
 
 CANDIDATES = np.linspace(0, 0.8, 81)
@@ -21,7 +22,7 @@ def decide(probabilities: np.ndarray, threshold: float | None) -> np.ndarray:
 def f1_at(
     probabilities: np.ndarray, gold: Sequence[str | None], labels: Sequence[str], threshold: float | None
 ) -> float:
-    return score(gold, (labels[index] for index in decide(probabilities, threshold).tolist())).f1
+    return score(gold, LabelDecoder(labels, threshold).decode(probabilities)).f1
 
 
 def fit_threshold(probabilities: np.ndarray, gold: Sequence[str | None], labels: Sequence[str]) -> float:

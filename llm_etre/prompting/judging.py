@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from llm_etre.algebra import POINTS, RELATIONS, VAGUE, PointRelation, Rules
+from llm_etre.algebra import POINTS, RELATIONS, VAGUE, LabelDecoder, PointRelation, Rules
 from llm_etre.documents import Pair
 from llm_etre.predictions import UNANSWERED, Status
 from llm_etre.prompting.calibration import Calibration
@@ -13,7 +13,6 @@ from llm_etre.prompting.evidence import evidence_for
 from llm_etre.prompting.passages import Interval, point_relations
 from llm_etre.prompting.questions import Question
 from llm_etre.prompting.verdicts import Answer, Verdict
-from llm_etre.thresholds import decide
 
 LEAST_PROBABILITY = 1e-6  # for a choice that a server does not list among its alternatives
 VOTE = math.log(3)  # the log-odds of a bare answer: one vote, with half a vote added on each side
@@ -82,7 +81,8 @@ class PointDecoder:
         logits = evidence.logits(log_odds, np.array([text_order(pair) for pair, _ in cases]), numbers)
         distributions = evidence.distributions(logits, numbers)
         probabilities = evidence.probabilities(distributions)
-        chosen = decide(probabilities, calibration.threshold if calibration else None)
+        decoder = LabelDecoder(labels, calibration.threshold if calibration else None)
+        chosen = decoder.decode(probabilities)
 
         verdicts = []
         for row, (_, answers) in enumerate(cases):
@@ -92,8 +92,7 @@ class PointDecoder:
             is_open = PointRelation.VAGUE in (relations[point] for point in self._rules.points)
             is_unread = [a.value is None for q, a in zip(self._questions, answers, strict=True) if q.point]
             if calibration and log_odds[row].any() and (logits[row, :, 0] != logits[row, :, 1]).any():
-                label = labels[chosen[row]]
-                reason = f"the likeliest definite label if it reaches {calibration.threshold}, else VAGUE"
+                label, reason = chosen[row], decoder.reason
             elif all(is_unread) or (label == VAGUE and is_open and self._lacks_a_point(answers)):
                 label, status = VAGUE, Status.UNPARSED
             elif label == VAGUE and is_open and self._asks != "could":  # Table 1 may say "unknown" outright

@@ -15,7 +15,7 @@ def estimate_tokens(messages: Sequence[Message]) -> int:
     return sum(len(text.encode()) // BYTES_A_TOKEN + TOKENS_A_MESSAGE for _, text in messages)
 
 
-class DryAsker(CachedBackend):
+class CostEstimator(CachedBackend):
     """Counts what the store lacks. Later turns are built on stand-in replies of the greatest length."""
 
     def __init__(self, backend: Backend, store: Store | None, counted: set[str]) -> None:
@@ -35,3 +35,6 @@ class DryAsker(CachedBackend):
             )
         for key, request in missing.items():
             replies[key] = Reply(text=key.ljust(request.max_tokens * BYTES_A_TOKEN, "."))
+
+
+DryAsker = CostEstimator  # until prompting/predictor.py imports the new name

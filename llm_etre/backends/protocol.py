@@ -37,7 +37,7 @@ class Reply:
     cost: float | None = 0.0  # in dollars; None where the price is unknown
     note: str = ""  # a setting that the server would not take
     problem: str = ""  # why the status is not ok
-    lasting: bool = True  # False where asking again may go better: such a reply is never stored
+    cacheable: bool = True  # False where asking again may go better: such a reply is never stored
 
 
 Finished = list[tuple[int, Reply]]  # with each request's index

@@ -144,7 +144,7 @@ class Claim:
 
     def put(self, replies: Iterable[tuple[str, Reply]]) -> None:
         """Once this returns, all of them outlive a kill; before, none."""
-        rows = [(key, self._model, encode_reply(reply)) for key, reply in replies if reply.lasting]
+        rows = [(key, self._model, encode_reply(reply)) for key, reply in replies if reply.cacheable]
         self._rows += rows
         self._journal.append(rows)
         if time.monotonic() - self._flushed > FLUSH_SECONDS:

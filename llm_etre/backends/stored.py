@@ -34,7 +34,7 @@ class CachedBackend:
                 self._complete(missing, replies)
         except RunStopped as stop:
             self.stopped = stop
-        unasked = Reply(Status.ERROR, problem=str(self.stopped), lasting=False)
+        unasked = Reply(Status.ERROR, problem=str(self.stopped), cacheable=False)
         return [replies.get(key, unasked) for key in keys]
 
     def _complete(self, missing: dict[str, Request], replies: dict[str, Reply]) -> None:

@@ -36,7 +36,7 @@ class ApiBackend:
             raise InputError("--batch needs the store, to find its batches again; leave out --no-store")
         self._dialect = Dialect(settings, self.endpoint.is_openai)
         self._is_probed = False
-        self._tickets = access.store and BatchRecords(
+        self._records = access.store and BatchRecords(
             access.store / "batches" / fingerprint(dict(self.identity))
         )
 
@@ -64,10 +64,10 @@ class ApiBackend:
             raise InputError(f"{self.settings.model} needs a key; set OPENAI_API_KEY, or give --base-url")
         from llm_etre.backends.api.bridge import AsyncBridge
 
-        pump = AsyncBridge()
-        return pump.run(lambda: self._answer(requests, pump, wait))
+        bridge = AsyncBridge()
+        return bridge.run(lambda: self._answer(requests, bridge, wait))
 
-    async def _answer(self, requests: Sequence[Request], pump: "AsyncBridge", wait: bool) -> None:
+    async def _answer(self, requests: Sequence[Request], bridge: "AsyncBridge", wait: bool) -> None:
         from llm_etre.backends.api.batch import BatchCalls, without
         from llm_etre.backends.api.client import Client
         from llm_etre.backends.api.live import LiveCalls
@@ -76,14 +76,16 @@ class ApiBackend:
         async with aclosing(Client(self.endpoint, self.settings)) as client:
             client.has_answered = self._is_probed
             throttle = Throttle(self.settings.concurrency)
-            live = LiveCalls(requests, client, self._dialect, self.pricing, throttle, pump)
+            live = LiveCalls(requests, client, self._dialect, self.pricing, throttle, bridge)
             if self._is_probed:
                 live.probed.set()
             groups = sample_groups(requests)
             # Batches that were handed in are paid for, so they are picked up with or without --batch.
-            if self._tickets and (self.settings.batch or self._tickets.exist()):
+            if self._records and (self.settings.batch or self._records.exist()):
                 keys = request_keys(self, requests)
-                batches = BatchCalls(requests, keys, client, self._dialect, self.pricing, self._tickets, pump)
+                batches = BatchCalls(
+                    requests, keys, client, self._dialect, self.pricing, self._records, bridge
+                )
                 if self.settings.batch and not self._is_probed and (new := batches.new(groups)):
                     # One live request shows a wrong key or field now, and not tomorrow.
                     probe = max(new, key=len)

@@ -78,7 +78,7 @@ def read_completion(
                 cost=0.0 if number and price else cost,
                 note=note,
                 problem=problem,
-                lasting=not expected,
+                cacheable=not expected,
             )
         )
     return Completion(replies, cost or 0.0, reasoned and any(s is Status.TRUNCATED for s, _, _ in read))

@@ -23,7 +23,7 @@ _TOO_LONG = re.compile(
 
 class Kind(Enum):
     TRANSIENT = auto()
-    UNREACHABLE = auto()  # passing too, but a sign that the server is down
+    UNREACHABLE = auto()  # transient too, but a sign that the server is down
     RATE_LIMIT = auto()
     REJECTED = auto()  # this request fails for good, unless the server's dialect is the cause
     FATAL = auto()  # so would every other request

@@ -33,10 +33,10 @@ class LiveCalls:
         dialect: Dialect,
         pricing: Pricing,
         throttle: Throttle,
-        pump: AsyncBridge,
+        bridge: AsyncBridge,
     ) -> None:
         self._requests, self._client, self._dialect = requests, client, dialect
-        self._tariff, self._throttle, self._pump = pricing, throttle, pump
+        self._pricing, self._throttle, self._bridge = pricing, throttle, bridge
         self._shared = shared_start(requests)
         self._successes = self._failures = self._in_flight = 0
         self.probed = asyncio.Event()
@@ -63,7 +63,7 @@ class LiveCalls:
             raise RunStopped(self._cause)
 
     async def _work(self, queue: Iterator[list[int]]) -> None:
-        retrying = self._client.retrying(self._pump.sleep)
+        retrying = self._client.retrying(self._bridge.sleep)
         try:
             for group in queue:
                 while group:  # a server may give fewer samples than were asked for
@@ -72,7 +72,7 @@ class LiveCalls:
                         replies: list[Reply] = await retrying(self._attempt, group)
                     except Fault as fault:
                         replies = [self._give_up(fault, successes)] * len(group)
-                    await self._pump.deliver(list(zip(group, replies, strict=False)))
+                    await self._bridge.deliver(list(zip(group, replies, strict=False)))
                     group = group[len(replies) :]
         except _Halted:
             return
@@ -109,13 +109,13 @@ class LiveCalls:
         return _with_waste(completion.replies, discarded) if discarded else completion.replies
 
     async def _call(self, body: Body, request: Request, samples: int) -> Completion:
-        budget, price = self._tariff.budget, self._tariff.price
+        budget, price = self._pricing.budget, self._pricing.price
         worst = worst_cost(body, request, price)
-        while not self._pump.stopping.is_set() and not budget.reserve(worst):
+        while not self._bridge.stopping.is_set() and not budget.reserve(worst):
             if not self._in_flight:
                 self._stop(budget.exhausted())
-            await self._pump.sleep(0.01)  # replies mostly cost less than was set aside for them
-        if self._pump.stopping.is_set():
+            await self._bridge.sleep(0.01)  # replies mostly cost less than was set aside for them
+        if self._bridge.stopping.is_set():
             raise _Halted
         spent = worst
         self._in_flight += 1
@@ -147,11 +147,11 @@ class LiveCalls:
             self._stop(f"the server is down: {problem}")
         elif self._failures >= FAILURES_IN_A_ROW:
             self._stop(f"{self._failures} requests in a row failed: {problem}")
-        return Reply(fault.status, problem=problem, lasting=fault.status is Status.FILTERED)
+        return Reply(fault.status, problem=problem, cacheable=fault.status is Status.FILTERED)
 
     def _stop(self, cause: str) -> None:
         self._cause = self._cause or cause
-        self._pump.stopping.set()
+        self._bridge.stopping.set()
 
 
 def _with_waste(replies: list[Reply], discarded: Completion) -> list[Reply]:

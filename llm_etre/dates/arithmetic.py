@@ -1,4 +1,4 @@
-"""Counting on the calendar. Where there is no such time, or a reference is too coarse, ValueError is raised."""
+"""Counting on the calendar. ValueError means that there is no such time, or too coarse a reference."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -88,7 +88,7 @@ def position(reference: Period | None, unit: str, sign: int = 0) -> int:
 
 
 def shift(reference: Period | None, count: int, unit: str) -> Period:
-    """The time `count` units from the reference, as precise as the unit; but weeks give a day, and hours a minute."""
+    """`count` units from the reference, as precise as the unit; but weeks give a day, and hours a minute."""
     if not reference:
         raise ValueError
     if unit in PARTS and reference.scale != unit:
@@ -96,7 +96,7 @@ def shift(reference: Period | None, count: int, unit: str) -> Period:
     edge = reference.last if count > 0 else reference.first
     if reference.scale not in (CALENDAR, CLOCK):
         steps, rest = divmod(count * LENGTH[unit], LENGTH.get(reference.scale, LENGTH["year"]))
-        if rest:
+        if rest or (unit in SECONDS) != (reference.scale in SECONDS):  # a month is no fixed number of days
             raise ValueError
         return period(f"{reference.scale} {edge.start + steps}")
     if LENGTH[unit] < DAY:
@@ -124,9 +124,15 @@ def recurrence(
     return make(own)
 
 
+def is_bc(reference: Period | None) -> bool:
+    return reference is not None and reference.scale == CALENDAR and index(reference.start, "year") < 1
+
+
 def full_year(digits: int, reference: Period | None, direction: Direction) -> int:
     """The year that ends in two digits: at most 20 years after the reference, or one if it lies back."""
     latest = 2039
     if reference and reference.scale == CALENDAR:
+        if is_bc(reference):
+            return 1 - digits
         latest = index(reference.end - 1, "year") + (1 if direction == Direction.BACK else 20)
     return latest - (latest - digits) % 100

@@ -10,20 +10,29 @@ from llm_etre.dates.periods import CALENDAR, CLOCK, Period
 
 NOON = 12 * HOUR
 _OFFSETS = {  # hours ahead of UTC
-    "z": 0, "zulu": 0, "utc": 0, "gmt": 0, "bst": 1, "cet": 1, "cest": 2, "eet": 2, "eest": 3, "msk": 3, "ist": 5.5,
-    "sgt": 8, "hkt": 8, "awst": 8, "jst": 9, "kst": 9, "acst": 9.5, "aest": 10, "aedt": 11, "nzst": 12, "nzdt": 13,
-    "est": -5, "edt": -4, "cst": -6, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7, "hst": -10,
+    "z": 0, "zulu": 0, "utc": 0, "gmt": 0, "bst": 1, "cet": 1, "cest": 2, "eet": 2, "eest": 3, "msk": 3,
+    "ist": 5.5, "sgt": 8, "hkt": 8, "awst": 8, "jst": 9, "kst": 9, "acst": 9.5, "aest": 10, "aedt": 11,
+    "nzst": 12, "nzdt": 13, "est": -5, "edt": -4, "cst": -6, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8,
+    "pdt": -7, "hst": -10,
 }  # fmt: skip
+_OFFSETS |= {"british summer": 1, "greenwich mean": 0} | {
+    f"{region} {kind}": _OFFSETS[f"{region[0]}{kind[0]}t"]
+    for region in ("eastern", "central", "mountain", "pacific")
+    for kind in ("standard", "daylight")
+}
 _REGIONS = {"et": "New_York", "ct": "Chicago", "mt": "Denver", "pt": "Los_Angeles"}
 _REGIONS |= dict(zip(("eastern", "central", "mountain", "pacific"), _REGIONS.values(), strict=True))
+# An offset, where it cannot be the end of a range such as 10:00-11:00, or a name
 _ZONE = re.compile(
     r"(?:(?:utc|gmt) ?|(?<=:\d\d) ?(?=\+)|(?<=:\d\d) (?=-\d{4})|(?<=t\d\d:\d\d)|(?<=:\d\d:\d\d) ?(?!.*:.*:))"
     r"([+-])(0?\d|1[0-4]):?(00|30|45)?\b(?![:.]\d)"
     rf"|(?<![a-z])({'|'.join(_OFFSETS | _REGIONS)})(?: time)?\b"
 )
 _CLOCK = re.compile(
-    r"(?:(?P<minutes>\d\d?|(?:1 )?quarter|half)(?: minute)? (?P<sign>\+|to) |(?P<half>half ))?"
-    r"(?:(?P<named>noon|midnight)|(?P<hour>\d\d?)(?:(?P<mark>[:. ]?)(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d))?)?)"
+    r"(?:near )?"
+    r"(?:(?P<minutes>\d\d?|(?:1 )?quarter|half)(?P<unit> minute)? (?P<sign>\+|to) |(?P<half>half ))?"
+    r"(?:(?P<named>noon|midnight)"
+    r"|(?P<hour>\d\d?)(?:(?P<mark>[:. ]?)(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d))?)?)"
     r"(?: oclock)?(?: (?P<part>am|pm|noon|midnight|morning|afternoon|evening|night))?"
 )
 
@@ -69,14 +78,14 @@ def read_clock(text: str) -> Clock | None:
     hour = int(match["hour"] or 12 * (match["named"] == "noon"))
     minute, part = int(match["minute"] or 0), match["part"] or ""
     count = {"half": "30", "quarter": "15", "1 quarter": "15"}.get(match["minutes"], match["minutes"])
-    if count and (
-        match["minute"]
-        or int(count) > 30
-        or (match["sign"] == "to" and count == match["minutes"] and int(count) % 5)
-    ):
+    if match["minute"] and (count or match["half"]):
         return None
-    if hour * 60 + minute > 24 * 60 or (
-        hour > 12 and (part == "am" or text.isdigit() and not match["minute"])
+    if match["sign"] == "to" and not match["unit"] and count not in ("5", "10", "15", "20", "25"):
+        return None  # "9 to 5" is a range
+    if (
+        int(count or 0) > 59
+        or hour * 60 + minute > 24 * 60
+        or (hour > 12 and (part == "am" or not match["minute"]))
     ):
         return None
     is_24_hour = match["minute"] and len(match["hour"]) == 2 and match["mark"] != " " and not part
@@ -91,7 +100,7 @@ def read_clock(text: str) -> Clock | None:
 
 
 def split_zone(text: str) -> tuple[str, int | ZoneInfo | None]:
-    """Take the zone out of plain words. It is the seconds ahead of UTC, or a region that has daylight saving."""
+    """Take the zone out of plain words: the seconds ahead of UTC, or a region with daylight saving."""
     zones: set[int | ZoneInfo] = set()
     for sign, hours, minutes, name in _ZONE.findall(text):
         if name in _REGIONS:

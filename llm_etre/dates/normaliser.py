@@ -2,18 +2,22 @@
 
 import re
 from functools import lru_cache
+from typing import get_args
 from zoneinfo import ZoneInfo
 
-from llm_etre.dates.arithmetic import DAY, Direction, index
+from llm_etre.dates import compound, counted, named
+from llm_etre.dates.arithmetic import DAY, HOUR, Direction, index
 from llm_etre.dates.clocks import in_zone, read_clock, split_zone
-from llm_etre.dates.grammar import MONTH, NUMERIC_DATE, DateOrder, Expression, parse
+from llm_etre.dates.grammar import MONTH, NUMERIC_DATE, YEAR, DateOrder, Parser
 from llm_etre.dates.periods import CALENDAR, Period
 from llm_etre.dates.vocabulary import plain, respell
-from llm_etre.errors import InputError
 
 __all__ = ["DateOrder", "Direction", "normalise", "order_in"]
 
 MAX_CHARACTERS = 120
+_PARSERS = {
+    order: Parser(named.rule + counted.rule + compound.rule, order) for order in (None, *get_args(DateOrder))
+}
 
 
 def normalise(
@@ -23,7 +27,7 @@ def normalise(
     text, zone = _read(words)
     if text.isdigit():
         text, direction = _bare_number(text, reference, direction)
-    expression: Expression | None = parse(text, order)
+    expression = _PARSERS[order].parse(text)
     if not expression:
         return None
     try:
@@ -32,12 +36,12 @@ def normalise(
         return in_zone(
             expression.resolve(reference and in_zone(reference, zone, convert=True), direction), zone
         )
-    except (ValueError, OverflowError, InputError):
+    except (ValueError, OverflowError):
         return None
 
 
 def order_in(expressions: list[str]) -> DateOrder | None:
-    """The order of day and month that a document's numeric dates show, or None if none does or they disagree."""
+    """The order of day and month that a document's numeric dates show; None if none does or they differ."""
     texts = [_read(words)[0] for words in expressions]
     # Dates with a year count first, since 09/22 may also be a month and a year.
     for pattern in (NUMERIC_DATE, rf"(\d\d?)/(\d\d?)(?! (?:{MONTH}|before|after))()"):
@@ -61,15 +65,23 @@ def _read(words: str) -> tuple[str, int | ZoneInfo | None]:
 
 def _bare_number(digits: str, reference: Period | None, direction: Direction) -> tuple[str, Direction]:
     """A number alone may be a year, a time of day or an age."""
-    number, is_dated = int(digits), reference is not None and reference.scale == CALENDAR
-    if len(digits) == 4 and read_clock(digits):
-        # A year that lay forward could not be before the reference's own.
-        is_day = reference and is_dated and reference.first.end - reference.start <= DAY
-        is_past = reference and is_day and number < index(reference.start, "year")
-        if number > 2100 or digits[0] == "0":
-            return f"{digits[:2]}:{digits[2:]}", direction
-        if reference and direction == Direction.FORWARD and (reference.has_clock or is_past):
-            return f"{digits[:2]}:{digits[2:]}", direction if reference.has_clock else Direction.SAME
-    elif len(digits) <= 2 and (number > 12 or (reference and reference.scale == "age")):
-        return (f"' {digits}" if is_dated and direction == Direction.BACK else f"age {digits}"), direction
+    number, time = int(digits), f"{digits[:2]}:{digits[2:]}"
+    year = index(reference.start, "year") if reference and reference.scale == CALENDAR else None
+    is_fine = reference and reference.scale != "age" and reference.first.end - reference.start <= DAY
+    if len(digits) == 4 and (clock := read_clock(time)):
+        if not re.fullmatch(YEAR, digits):
+            return time, direction
+        if reference and is_fine and direction == Direction.FORWARD:
+            if (
+                reference.has_clock and (clock.seconds - reference.start) % DAY <= 6 * HOUR
+            ):  # a log's next line
+                return time, direction
+            if year and number < year - 100:  # no such year lies forward
+                return time, direction if reference.has_clock else Direction.SAME
+    # With no reference, BACK and FORWARD choose a.m. and p.m., which leaves SAME for an age.
+    elif len(digits) <= 2 and (number > 12 or not (is_fine if reference else direction.sign)):
+        return (
+            f"' {digits}" if year is not None and direction == Direction.BACK else f"age {digits}",
+            direction,
+        )
     return digits, direction

@@ -24,16 +24,19 @@ _ORDINALS = {"one": "first", "two": "second", "three": "third", "five": "fifth",
 _ORDINALS |= {"nine": "ninth", "twelve": "twelfth"} | {word: word[:-1] + "ieth" for word in _TENS}
 _SYNONYMS = {
     "second": "seconds sec secs", "minute": "minutes min mins", "hour": "hours hr hrs h", "day": "days d",
-    "night": "nights", "morning": "mornings", "evening": "evenings", "week": "weeks wk wks", "weekend": "weekends",
-    "month": "months mo mos mth mths", "quarter": "quarters qtr", "year": "years yr yrs", "decade": "decades",
-    "century": "centuries", "autumn": "fall autumns", "summer": "summers", "winter": "winters", "spring": "springs",
-    "sep": "sept", "tue": "tues", "wed": "weds", "thu": "thur thurs", "christmas": "xmas", "age": "aged ages",
-    "yesterday": "yest yday", "tomorrow": "tmrw tmr tmw morrow", "noon": "midday", "bc": "bce", "ad": "ce",
-    "next": "following coming upcoming subsequent", "last": "previous preceding past", "this": "that same current",
-    "after": "later afterwards afterward thereafter hence post postop postoperatively into",
-    "before": "earlier ago prior previously beforehand back", "to": "till til until through thru", "and": "& or",
-    "1": "a an", "": "about around approx approximately roughly some sometime circa c ca nearly almost just shortly "
-    "sharp between during beginning start middle",
+    "night": "nights", "morning": "mornings", "evening": "evenings", "week": "weeks wk wks",
+    "weekend": "weekends", "month": "months mo mos mth mths", "quarter": "quarters qtr",
+    "year": "years yr yrs", "decade": "decades", "century": "centuries", "autumn": "fall autumns",
+    "summer": "summers", "winter": "winters", "spring": "springs", "sep": "sept", "tue": "tues",
+    "wed": "weds", "thu": "thur thurs", "christmas": "xmas", "age": "aged ages", "noon": "midday",
+    "yesterday": "yest yday", "tomorrow": "tmrw tmr tmw morrow", "bc": "bce", "ad": "ce",
+    "next": "following coming upcoming subsequent", "last": "previous preceding past latest final",
+    "this": "that same current", "before": "earlier ago prior previously beforehand back",
+    "after": "later afterwards afterward thereafter hence post postoperatively into",
+    "this month": "inst instant", "last month": "ult ultimo", "next month": "prox proximo",
+    "to": "till til until through thru", "and": "& or",
+    "": "about around approx approximately roughly some sometime circa c ca nearly almost just sharp "
+    "between during beginning start middle",
 }  # fmt: skip
 _WORDS = {word: spelling for spelling, words in _SYNONYMS.items() for word in words.split()}
 _WORDS |= {name + plural: name[:3] for name in MONTH_NAMES + DAY_NAMES for plural in ("", "s")}
@@ -41,10 +44,12 @@ _WORDS |= {word: str(number) for word, number in _NUMBERS.items()}
 _WORDS |= {_ORDINALS.get(word, word + "th"): f"{number}th" for word, number in _NUMBERS.items()}
 _WORDS |= {word[:-1] + "ies": f"{_NUMBERS[word]}s" for word in _TENS}
 
+_MARKS = str.maketrans("\u2010\u2012\u2013\u2014\u2212\u2018\u2019`", "-----'''", "\xad\u200b")
 _TOKEN = re.compile(r"\d+(?:th|s)\b|\d+(?:[:./]\d+)*|[^\W\d]+|[^\s,.()\[\]]")
 _UNIT = "(?:second|minute|hour|day|night|week|month|quarter|year|decade|century)"
 _DIGIT = "|".join(f"{word}|{_ORDINALS.get(word, word + 'th')}" for word in _SMALL[:9])
 _Spellings = list[tuple[str, str | Callable[[re.Match[str]], str]]]
+# Substitutions, made in order: these on the plain words, and the next on the tokens once each is respelt
 _BEFORE_WORDS: _Spellings = [
     (r"(?<=\d)(st|nd|rd)\b", "th"),
     (r"(?<=0)'s\b", "s"),
@@ -56,28 +61,51 @@ _BEFORE_WORDS: _Spellings = [
     (r"(:\d\d:\d\d)[.,]\d+", r"\1"),
     (r"\b(\d\d?)h(\d\d)\b", r"\1:\2"),
     (rf"\b({'|'.join(_TENS)})[- ]({_DIGIT})\b", lambda m: _WORDS[m[1]][0] + _WORDS[m[2]]),
+    (
+        rf"\b({'|'.join(_SMALL[12:])})[- ]([2-9]\d|\w+ty|\w+ties)\b",
+        lambda m: _WORDS[m[1]] + _WORDS.get(m[2], m[2]),
+    ),
     (r"\b(a|one) second\b", "1 sec"),
-    (r"\b(half|quarter|\w+|\d+)( minutes)? past\b(?<!the past)(?<!this past)", r"\1 + "),
-    (r"\b(earlier|later)( on| in)? (?=th|today|tonight)", ""),
-    (r"\b(prior to)\b", "before"),
-    (r"\b(?:(?:just|shortly|soon) (?:after|before)|on or about|(?:more|less) than|^over|at least)\b", ""),
+    (r"(?<!the)(?<!this) past\b", " + "),
+    (r"^(earlier|later)( on| in)? ", ""),
+    (r"\bprior to\b", "before"),
+    (r"\b(\d\d?),(\d{3})\b", r"\1\2"),
+    (r"\b(\d\d?) to (?=\d)", r"\1 - "),  # "5 to 6" is a range, and "five to six" a time
+    (r"\ban hour and a half\b", "90 minutes"),
+    (r"^this time (?=last|next)", ""),
+    (r"\b(?:just|shortly) before midnight", "night"),
+    (r"^(?:just|shortly|soon) (?:after|before) (?!(?:1\d|20)\d\d$)", "near "),  # only a clock may follow
+    (r"\b(?:on or about|(?:more|less) than|^over|at least|(?:whole|rest|remainder) of)\b", ""),
+    (r"\bto-(?=day|morrow|night)", "to"),
+    (r"\bpost-?op(?:erative)?\b(?=( day)?)", lambda m: "" if m[1] else "after"),
+    (r"\ba couple(?: of)?\b", "2"),
+    (r"^(.+) to the day$", r"exactly \1"),
+    (r"\bh([12])\b", r"\1th half"),
     (r"\b(?:eod|cob|end of (?:the )?day|close of business|first thing)\b(?= \w)", ""),
     (r"\bw/c\b|\bweek (?:commencing|beginning|starting)\b", "week"),
 ]
 _AFTER_WORDS: _Spellings = [
     (r"\b(\d+) hundred(?: and)?(?: (\d\d?))?\b", lambda m: str(int(m[1]) * 100 + int(m[2] or 0))),
-    (rf"\b(mid|early|late) -|(?<=\w) - (?={_UNIT}\b)", r"\1"),
-    (r"\b(?:mid|early|late|latter)\b(?! \d+s)", ""),
-    (
-        r"\b(\d\d)([0-5]\d) (?:hour(?! after| before)|l|lt|local(?: time)?)\b|\bat (\d\d)([0-5]\d)\b(?! hour)",
-        r"\1\3:\2\4",
-    ),
+    (rf"\b(mid|early|late) -|(?<=\w) - (?=(?:{_UNIT}|before|old)\b)", r"\1 "),
+    (r"\b(?:(?:early|small) hour|dawn|daybreak|sunrise)\b", "morning"),
+    (r"\b(?:dusk|sunset|nightfall)\b", "evening"),
+    (r"\blatter(?= half)", "last"),
+    (rf"\ban?(?= (?:{_UNIT}|fortnight)\b)", "1"),
+    (r"\b24:?00\b(?! bc| year)", "midnight"),
+    (r"\b(?:mid|early|late|latter)\b(?: part\b)?(?! (?:' )?\d+s)", ""),
+    (r"\b(\d\d)([0-5]\d) (?:hour(?! after| before)|l|lt|local(?: time)?)\b", r"\1:\2"),
+    (r"\bat (\d\d)([0-5]\d)\b", r"\1:\2"),
     (r"(?<=[:.]\d\d) (?:hour|l|lt)\b| local(?: time)?\b", ""),
-    (r"\bat (\d\d?)(?= [a-z]|$)(?! [ap]m| oclock| to| \+)|^(\d\d?) (?=on\b)", r"\1\2 oclock "),
+    (r"\bat (\d\d?)(?= [a-z]|$)(?! [ap]m| oclock| to| \+)|^(\d\d?|\d{4}) (?=on |the )", r"\1\2 oclock "),
+    (r"\b(\d\d?)/52\b", r"\1 week"),  # clinical shorthand
+    (r"\b(\d\d?)/(7|12)(?= before$| after$)", lambda m: f"{m[1]} {'day' if m[2] == '7' else 'month'}"),
     (r"\bhalf (?:1 )?hour\b", "30 minute"),
+    (rf"^({'|'.join(WEEKDAYS)}) week\b(?! \w)|^({'|'.join(WEEKDAYS)}) week(?= \d+[:.])", r"1 week \1\2"),
+    (r"\bthis ([ap])m\b", lambda m: "this morning" if m[1] == "a" else "this afternoon"),
+    (rf"^within (\d+ {_UNIT}) of\b", r"\1 after"),
     (r"\b(\d+) fortnights?\b", lambda m: f"{int(m[1]) * 2} week"),
     (
-        rf"^(?:in|within|after) (\d+ {_UNIT}|\d+/\d+)(?: time)?$|^(\d+ {_UNIT}) (?:on|in|time|from now)$",
+        rf"^(?:in|within|after) (\d+ {_UNIT})(?: time)?$|^(\d+ {_UNIT}) (?:on|in|time|from now)$",
         r"\1\2 after",
     ),
     (rf"(?<=\d )({_UNIT}) (?:from|on|next(?= |$))\b", r"\1 after"),
@@ -92,13 +120,12 @@ _AFTER_WORDS: _Spellings = [
 def plain(words: str) -> str:
     """Lower case, with one kind of space, dash and apostrophe."""
     text = " ".join(unicodedata.normalize("NFKC", words).lower().split())
-    return re.sub(
-        "[\u2010-\u2015\u2212]|--", "-", re.sub("[\u2018\u2019`]", "'", re.sub("[\xad\u200b]", "", text))
-    )
+    text = re.sub(r"^(\d{4})\u2013(\d\d)$", r"\1 to \2", text)  # years, whereas 1901-05 is a month
+    return text.translate(_MARKS).replace("--", "-")
 
 
 def respell(text: str) -> str:
-    """Tokens with a space between them. Words that change no value, such as "the" and "about", are left out."""
+    """Tokens with a space between them, less those that change no value, such as "the" and "about"."""
     for pattern, spelling in _BEFORE_WORDS:
         text = re.sub(pattern, spelling, text)
     text = " ".join(_WORDS.get(token, token) for token in _TOKEN.findall(text))

@@ -6,6 +6,9 @@ import sys
 import time
 from pathlib import Path
 
+from llm_etre import tune_process
+
+tune_process()  # as the command line does
 sys.path.append(str(Path(__file__).parents[1] / "tests"))  # for the tiny models and the mock server
 
 

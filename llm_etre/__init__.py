@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from llm_etre.predictors.protocol import Predictor as Predictor
     from llm_etre.prompting.calibration import save_calibration as save_calibration
     from llm_etre.prompting.predictor import PromptPredictor as PromptPredictor
+    from llm_etre.runtime.process import tune_process as tune_process
     from llm_etre.timeline.api import make_timeline as make_timeline
     from llm_etre.timeline.api import make_timelines as make_timelines
     from llm_etre.timeline.api import save_sheet as save_sheet
@@ -77,6 +78,7 @@ _EXPORTS = {
     "save_sheet": "timeline.api",
     "Timeline": "timeline.result",
     "PromptPredictor": "prompting.predictor",
+    "tune_process": "runtime.process",
 }
 __all__ = list(_EXPORTS)
 

@@ -32,8 +32,10 @@ def use_matmul_attention(network: Any) -> None:
     AttentionInterface.register("matmul", _attention)
     AttentionMaskInterface.register("matmul", eager_mask)
     for module in network.modules():
-        if isinstance(module, PreTrainedModel) and module.config._attn_implementation == "sdpa":
-            module.config._attn_implementation = "matmul"
+        # The setting is private to transformers. Without it, the model keeps its own attention.
+        config = module.config if isinstance(module, PreTrainedModel) else None
+        if config and getattr(config, "_attn_implementation", None) == "sdpa":
+            config._attn_implementation = "matmul"
 
 
 def _attention(

@@ -47,4 +47,6 @@ def _has_bfloat16(device: str) -> bool:
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     if device.startswith("mps"):
         return bool(torch.backends.mps.is_macos_or_newer(14, 0))
-    return bool(torch.cpu._is_avx512_bf16_supported())
+    if hasattr(torch.cpu, "get_capabilities"):
+        return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    return bool(getattr(torch.cpu, "_is_avx512_bf16_supported", bool)())  # older versions have only this

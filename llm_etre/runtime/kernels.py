@@ -1,5 +1,6 @@
 """Faster forms of a network's layers."""
 
+from functools import cache
 from typing import Any
 
 import torch
@@ -98,7 +99,7 @@ def _fused(name: str, layer: Any) -> Any:
         return RootMeanSquare(layer)
     if kind in _GATED:
         gate, activation, up, down = (getattr(layer, part) for part in _GATED[kind])
-        if _absorb(gate, activation):
+        if isinstance(up, PackedLinear) and _absorb(gate, activation):
             return GatedLayer(gate, up, down)
     if _absorb(getattr(layer, "dense", None), getattr(layer, "intermediate_act_fn", None)):  # BERT's kin
         layer.intermediate_act_fn = nn.Identity()
@@ -115,8 +116,21 @@ def _absorb(linear: Any, activation: Any) -> bool:
 
 
 def can_pack(weight: Tensor) -> bool:
-    if weight.device.type != "cpu" or not torch.backends.mkldnn.is_available():
+    is_known = weight.device.type == "cpu" and weight.dtype in (torch.float32, torch.bfloat16)
+    return is_known and packing_works(weight.dtype)
+
+
+@cache
+def packing_works(dtype: torch.dtype) -> bool:
+    """oneDNN's operations are private to torch. Where one is missing or has changed, layers stay plain."""
+    linear = nn.Linear(8, 8, device="meta").requires_grad_(False)
+    states = torch.linspace(-1, 1, 64, dtype=dtype, device="cpu").view(8, 8)
+    linear.load_state_dict({"weight": states.T.contiguous(), "bias": states[0]}, assign=True)
+    try:
+        with torch.no_grad(), torch.autocast("cpu", enabled=False):
+            gate, plain = PackedLinear(linear), PackedLinear(linear)
+            gate.activation = _ACTIVATIONS["SiLUActivation"]
+            expected = linear(functional.silu(linear(states)) * linear(states))
+            return torch.allclose(GatedLayer(gate, plain, plain)(states), expected, rtol=0.05, atol=0.05)
+    except (AttributeError, RuntimeError, TypeError):
         return False
-    if weight.dtype == torch.bfloat16:
-        return bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
-    return weight.dtype == torch.float32

@@ -4,13 +4,14 @@ import logging
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from typing import Any
 
-import safetensors
-import torch
 import transformers
 
 from llm_etre.errors import InputError, first_line
+from llm_etre.runtime.memory import is_out_of_memory
+from llm_etre.runtime.remote_code import no_remote_code
 
 NO_LIMIT = 10**9
 
@@ -24,7 +25,10 @@ def context_limit(config: Any, tokenizer: Any) -> int:
 
 @contextmanager
 def loading(name: str) -> Iterator[None]:
-    """A model that cannot be read takes one line. The library's notes are noise, as are its bars in a log."""
+    """No remote code runs, and a model that cannot be read takes one line.
+
+    The library's notes are noise, as are its bars in a log.
+    """
     verbosity = transformers.logging.get_verbosity()
     if verbosity == logging.WARNING:  # its default
         transformers.logging.set_verbosity_error()
@@ -32,12 +36,22 @@ def loading(name: str) -> Iterator[None]:
     if had_bars:
         transformers.logging.disable_progress_bar()
     try:
-        yield
-    except torch.OutOfMemoryError:
-        raise InputError(f"the model {name} does not fit the GPU's memory; use --device cpu") from None
-    except (OSError, ValueError, safetensors.SafetensorError) as error:
-        raise InputError(f"cannot load the model {name}: {first_line(error)}") from None
+        with no_remote_code():
+            yield
+    except Exception as error:  # transformers, its quantisers and its tokenizers share no narrower class
+        raise InputError(f"cannot load the model {name}: {_cause(error)}") from None
     finally:
         transformers.logging.set_verbosity(verbosity)
         if had_bars:
             transformers.logging.enable_progress_bar()
+
+
+def _cause(error: Exception) -> str:
+    if is_out_of_memory(error):
+        return "it does not fit the GPU's memory; use --device cpu"
+    # transformers tries a SentencePiece file as tiktoken's next, and reports only that failure.
+    if "tiktoken" in str(error) and not find_spec("sentencepiece"):
+        return "its tokenizer needs sentencepiece; run pip install sentencepiece protobuf"
+    if "ignore_mismatched_sizes" in str(error):  # it points to a report that is not shown
+        return "its weights do not have the shapes that its config.json gives"
+    return first_line(error)

@@ -1,9 +1,6 @@
-"""Memory: work that may not fit a GPU's, and the reuse of a CPU's."""
+"""Work that may not fit a GPU's memory."""
 
-import ctypes
 import gc
-import os
-import platform
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
@@ -13,9 +10,6 @@ from llm_etre.errors import RunStopped
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_THRESHOLD = -1, -2, -3  # malloc.h
-# torch and oneDNN each keep a kernel for 1,024 shapes, which comes to over 1 GB. Few outlive their pass.
-KERNEL_CACHES = {"LRU_CACHE_CAPACITY": "16", "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "64"}
 
 
 def slices_within(lengths: Sequence[int], tokens: int) -> Iterator[slice]:
@@ -39,31 +33,38 @@ class Halving:
         while part := batch[start : start + (self._most or len(batch))]:
             try:
                 result = work(part)
-            except torch.OutOfMemoryError:
+            except RuntimeError as error:
+                if not is_out_of_memory(error):
+                    raise
                 self._most = len(part) // 2
             else:
                 start += len(part)
                 yield part, result
                 continue
             # Only now has the error let go of the failed pass's tensors.
-            gc.collect()
-            torch.cuda.empty_cache()
+            free_memory()
             if not self._most:
                 raise RunStopped(
                     "one input alone does not fit the GPU's memory; use a smaller model or --device cpu"
                 )
 
 
+def is_out_of_memory(error: Exception) -> bool:
+    """MPS and cuBLAS raise a plain RuntimeError."""
+    signs = ("out of memory", "Invalid buffer size", "CUBLAS_STATUS_ALLOC_FAILED")
+    return isinstance(error, torch.OutOfMemoryError) or any(sign in str(error) for sign in signs)
+
+
+def free_memory() -> None:
+    """Give the GPU back what torch keeps of tensors that nothing uses."""
+    gc.collect()  # a network's hooks form cycles
+    torch.cuda.empty_cache()
+    if torch.backends.mps.is_available():
+        torch.mps.empty_cache()
+
+
 def prepare_cpu() -> None:
-    """Call it before the first matrix product, at which the caches take their sizes."""
-    for name, size in KERNEL_CACHES.items():
-        os.environ.setdefault(name, size)
-    # Left alone, glibc hands freed memory back, and faulting it in again takes a tenth of a pass.
-    if platform.libc_ver()[0] == "glibc":
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(M_TRIM_THRESHOLD, 1 << 30)
-        mallopt(M_TOP_PAD, 64 << 20)  # or a lane's heaps, of this size, go whenever they are empty
-        mallopt(M_MMAP_THRESHOLD, 32 << 20)  # the most that it allows
+    """Does nothing: `tune_process` has its work. It goes with its last caller, in encoder/network.py."""
 
 
 def placement(device: torch.device, weights: int) -> torch.device | dict[int, int]:

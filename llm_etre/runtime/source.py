@@ -1,6 +1,5 @@
 """Which files a model's name means. Imports neither torch nor transformers."""
 
-import os
 import re
 from dataclasses import dataclass
 from importlib.util import find_spec
@@ -11,7 +10,8 @@ from llm_etre._util.hashing import fingerprint
 from llm_etre._util.settings import read_toml
 from llm_etre.errors import InputError, first_line, unknown
 
-_SETTINGS = ["config.json", "tokenizer_config.json", "chat_template.jinja"]
+PROCESSOR_TEMPLATE = "chat_template.json"  # where some multimodal models keep theirs
+_SETTINGS = ["config.json", "tokenizer_config.json", "chat_template.jinja", PROCESSOR_TEMPLATE]
 
 
 @dataclass(frozen=True)
@@ -28,16 +28,15 @@ class Source:
         return Path(self.location).name if self.is_folder else self.location
 
     def load_options(self) -> dict[str, object]:
-        # Unset, trust_remote_code can prompt on stdin, and a .bin model can call a remote converter.
-        os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
+        # Unset, trust_remote_code can prompt on stdin.
         return {"trust_remote_code": False} | ({} if self.is_folder else {"revision": self.revision})
 
     def chat_template(self) -> str:
         """The text in which the chat template stands; empty if the model has none."""
-        config, template = (
+        config, template, processor = (
             read_text(p) if (p := self.folder / name).is_file() else "" for name in _SETTINGS[1:]
         )
-        return template or config.partition('"chat_template"')[2]
+        return template or config.partition('"chat_template"')[2] or processor
 
 
 def resolve(name: str, revision: str | None = None, base: Path = Path()) -> Source:

@@ -19,7 +19,7 @@ from llm_etre import PromptPredictor, load_corpus
 from llm_etre.backends import Request
 from llm_etre.runtime.attention import use_matmul_attention
 from llm_etre.runtime.kernels import LLAMAS, GatedLayer, RootMeanSquare
-from llm_etre.runtime.memory import KERNEL_CACHES
+from llm_etre.runtime.process import ENVIRONMENT
 
 PAIRS = load_corpus(DEMO_PAIRS).pairs
 
@@ -107,8 +107,9 @@ def test_a_thread_count_set_after_loading_is_used_and_kept(tiny, two_threads, th
 
 GROWTH = """
 import re, sys
-from llm_etre import Pair, PromptPredictor
+from llm_etre import Pair, PromptPredictor, tune_process
 
+tune_process()
 ours = PromptPredictor(sys.argv[1], "both-orders", store=False, dtype="float32")
 for lengths in (range(220, 190, -1), range(190, 0, -1)):
     for length in lengths:
@@ -120,7 +121,7 @@ for lengths in (range(220, 190, -1), range(190, 0, -1)):
 @pytest.mark.skipif(sys.platform != "linux", reason="reads its memory from /proc")
 def test_memory_does_not_grow_with_the_shapes_that_a_model_has_seen(tiny):
     """In a process of its own, since the kernels' caches take their sizes once."""
-    environment = {name: value for name, value in os.environ.items() if name not in KERNEL_CACHES}
+    environment = {name: value for name, value in os.environ.items() if name not in ENVIRONMENT}
     command = [sys.executable, "-c", GROWTH, f"hf:{tiny('t5')}"]
     early, late = map(int, subprocess.check_output(command, env=environment).split())
     assert late - early < 30_000  # kB

@@ -1,6 +1,5 @@
 """The local backend. It loads its model only when a reply is missing from the store."""
 
-import gc
 import threading
 import time
 from collections.abc import Callable, Generator, Mapping, Sequence
@@ -9,7 +8,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from llm_etre._util.garbage import few_collections
+from llm_etre.backends.local.prompter import TEMPLATE_DATE
 from llm_etre.backends.protocol import Finished, Reply, Request, sample_groups
 from llm_etre.backends.settings import ModelSettings
 from llm_etre.predictions import Status
@@ -37,10 +36,19 @@ class LocalBackend:
             self.dtype = self.source.dtype or choose_dtype(settings.device)
         self._lock = threading.Lock()
 
-    @property
+    def __getstate__(self) -> dict[str, object]:
+        """A copy loads a model of its own."""
+        return {name: value for name, value in vars(self).items() if name not in ("_lock", "model")}
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update(state, _lock=threading.Lock())
+
+    @cached_property
     def identity(self) -> Mapping[str, object]:
-        # The revision covers the tokenizer and its chat template.
-        return {"model": f"hf:{self.source.name}", "revision": self.source.revision, "dtype": self.dtype}
+        # The revision covers the tokenizer and its chat template, but not the date that a template asks for.
+        known = {"model": f"hf:{self.source.name}", "revision": self.source.revision, "dtype": self.dtype}
+        is_dated = "strftime_now" in self.source.chat_template()
+        return known | ({"template_date": TEMPLATE_DATE.date().isoformat()} if is_dated else {})
 
     @cached_property
     def thinks(self) -> bool:
@@ -50,7 +58,6 @@ class LocalBackend:
         return any(sign in template for sign in THINKING)
 
     @cached_property
-    @few_collections()
     def model(self) -> "LanguageModel":
         device = choose_device(self.settings.device)
         from llm_etre.backends.local.model import LanguageModel
@@ -62,7 +69,9 @@ class LocalBackend:
 
     def release(self) -> None:
         if vars(self).pop("model", None):
-            gc.collect()  # a network's hooks form cycles
+            from llm_etre.runtime.memory import free_memory
+
+            free_memory()
 
     def complete(self, requests: Sequence[Request]) -> Generator[Finished, None, None]:
         with self._lock:
@@ -106,7 +115,8 @@ class LocalBackend:
             started = time.perf_counter()
             # Each token of a reply reads all the weights, and two lanes would read them twice.
             is_brief = all(job.choices or job.request.max_tokens <= BRIEF_REPLY for job in jobs)
-            tokens = new_tokens(self.model, jobs) if is_brief else None
+            # LongRoPE writes each pass's frequencies into the network, where the other lane would read them.
+            tokens = new_tokens(self.model, jobs) if is_brief and not self.model.rope_switch else None
             parts = self.model.lanes.run(partial(answer, self.model), jobs, tokens)
             finished = [each for part in parts for each in part]
             seconds = round((time.perf_counter() - started) / len(finished), 6)

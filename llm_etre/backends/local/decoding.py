@@ -90,7 +90,7 @@ class Decoding:
             longest = max(map(len, prompts[rows]))
             states = encoder(input_ids=tokens[rows, :longest], attention_mask=self._mask[rows, :longest])[0]
             parts.append(functional.pad(states, (0, 0, 0, tokens.shape[1] - longest)))
-        self._encoded = torch.cat(parts)
+        self._encoded = torch.cat(parts).to(model.device)  # the encoder may end on another card
         self._cache = EncoderDecoderCache(_growing_cache(), DynamicCache())
         self.advance(model.tensor([model.decoder_start] * len(prompts)))
 

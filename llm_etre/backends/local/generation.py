@@ -1,6 +1,7 @@
 """Free text: greedy or sampled, with no setting taken from the checkpoint but its end tokens."""
 
 import random
+from array import array
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -28,6 +29,10 @@ class _Sample:
     tokens: list[int] = field(default_factory=list)
     status: Status | None = None
 
+    @property
+    def length(self) -> int:
+        return len(self.job.prompt) + len(self.tokens)
+
 
 @torch.inference_mode()
 def generate(model: LanguageModel, jobs: Sequence[Job]) -> Finished:
@@ -42,7 +47,7 @@ def generate(model: LanguageModel, jobs: Sequence[Job]) -> Finished:
         for job in jobs
         for index in job.indices
     ]
-    waiting = [samples]
+    waiting = model.by_rope(samples, lambda sample: sample.length)
     while waiting:
         waiting += _decode(model, waiting.pop())
     return [(sample.index, _reply(model, sample)) for sample in samples]
@@ -54,15 +59,8 @@ def _decode(model: LanguageModel, batch: list[_Sample]) -> Iterator[list[_Sample
     Most replies end far below their limit, so a batch is sized for short ones. If it outgrows the cache's
     budget, half of it is yielded, to go on later from where it stands.
     """
-    prompts = {id(sample.job): sample.job.prompt for sample in batch}
-    rows = {key: row for row, key in enumerate(prompts)}
-    decoding = Decoding(model, list(prompts.values()), [rows[id(sample.job)] for sample in batch])
-    if batch[0].tokens:
-        for written in model.tensor([sample.tokens for sample in batch]).split(
-            max(1, MAX_ROWS // len(batch)), 1
-        ):
-            decoding.advance(written)
-    length = cached_length(model, max(prompts.values(), key=len)) + len(batch[0].tokens)
+    decoding, steps = _read(model, batch), len(batch[0].tokens)
+    longest = cached_length(model, max((sample.job.prompt for sample in batch), key=len))
     while True:
         tokens = _next_tokens(decoding.logits.float(), batch)
         for sample, token in zip(batch, tokens.tolist(), strict=True):
@@ -72,16 +70,35 @@ def _decode(model: LanguageModel, batch: list[_Sample]) -> Iterator[list[_Sample
                 sample.tokens.append(token)
                 sample.status = Status.TRUNCATED if len(sample.tokens) >= sample.room else None
         running = [row for row, sample in enumerate(batch) if sample.status is None]
+        steps += 1
+        # A row that outgrows LongRoPE's short frequencies is read again with the long ones.
+        grown = {row for row, s in enumerate(batch) if len(s.job.prompt) + steps - 1 == model.rope_switch}
+        if later := [row for row in running if row in grown]:
+            running = [row for row in running if row not in grown]
+            yield [batch[row] for row in later]
         if not running:
             return
-        length += 1
-        if len(running) > 1 and len(running) * length > model.cache_tokens:
+        if len(running) > 1 and len(running) * (longest + steps) > model.cache_tokens:
             running, later = running[: len(running) // 2], running[len(running) // 2 :]
             yield [batch[row] for row in later]
-        if len(running) <= len(batch) * (1 - DROP_SHARE):
+        if grown or len(running) <= len(batch) * (1 - DROP_SHARE):
             decoding.select(model.tensor(running))
             batch, tokens = [batch[row] for row in running], tokens[running]
         decoding.advance(tokens[:, None])
+
+
+def _read(model: LanguageModel, batch: Sequence[_Sample]) -> Decoding:
+    """The prompts, and what the samples have written so far."""
+    written = [sample.tokens for sample in batch]
+    if model.is_causal and written[0]:
+        return Decoding(model, [s.job.prompt + array("i", s.tokens) for s in batch], range(len(batch)))
+    prompts = {id(sample.job): sample.job.prompt for sample in batch}
+    rows = {key: row for row, key in enumerate(prompts)}
+    decoding = Decoding(model, list(prompts.values()), [rows[id(sample.job)] for sample in batch])
+    if written[0]:
+        for tokens in model.tensor(written).split(max(1, MAX_ROWS // len(batch)), 1):
+            decoding.advance(tokens)
+    return decoding
 
 
 def _next_tokens(logits: Tensor, batch: Sequence[_Sample]) -> Tensor:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import torch
+from accelerate.utils import align_module_device
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -25,6 +26,7 @@ class ExactHead:
 
     def __init__(self, projection: nn.Linear) -> None:
         self._projection, self._whole, self._asked = projection, projection.forward, _Asked()
+        self.is_exact = type(projection) is nn.Linear  # a quantised layer's weight is no plain matrix
         projection.forward = self._project  # type: ignore[method-assign,assignment]
 
     @contextmanager
@@ -41,17 +43,18 @@ class ExactHead:
         if self._asked.alone:
             return self._exact(states, tokens)
         logits = self._whole(states).float()  # (..., vocabulary)
-        if self._projection.weight.dtype != torch.float32:
+        if self.is_exact and self._projection.weight.dtype != torch.float32:
             top = logits.topk(min(EXACT_TOP, logits.shape[-1]), sorted=False).indices
             tokens = torch.cat([top.flatten(), tokens.to(top.device)]).unique()
             logits[..., tokens] = self._exact(states, tokens).to(logits.device)
         return logits
 
     def _exact(self, states: Tensor, tokens: Tensor) -> Tensor:
-        weight, bias = self._projection.weight, self._projection.bias
-        rows = tokens.to(weight.device)
-        return functional.linear(
-            states.to(weight.device).float(),
-            weight[rows].float(),
-            None if bias is None else bias[rows].float(),
-        )
+        with align_module_device(self._projection):  # its weights may lie on disk
+            weight, bias = self._projection.weight, self._projection.bias
+            rows = tokens.to(weight.device)
+            return functional.linear(
+                states.to(weight.device).float(),
+                weight[rows].float(),
+                None if bias is None else bias[rows].float(),
+            )

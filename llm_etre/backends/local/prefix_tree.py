@@ -64,7 +64,8 @@ class PrefixTree:
                 input_ids=tokens[None, start:stop],
                 position_ids=depths[None, start:stop],
                 attention_mask=mask[None, None],
-                logits_to_keep=model.tensor(here or [start]) - start,
+                # A list, since a tensor would lie on the first card, and the states on the last.
+                logits_to_keep=[node - start for node in here or [start]],
             )
             self._keep(cache, start, stop)
             if here:

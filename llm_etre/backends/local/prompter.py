@@ -3,7 +3,8 @@
 import re
 from array import array
 from collections.abc import Sequence
-from functools import cache
+from datetime import datetime
+from functools import cache, cached_property
 from typing import Any, TypeAlias
 
 from jinja2 import TemplateError
@@ -12,6 +13,8 @@ from llm_etre.backends.protocol import Message
 from llm_etre.errors import InputError, first_line
 
 Tokens: TypeAlias = "array[int]"  # a ninth of a list's memory, and it sorts the same way
+# What a chat template gets for today, so that a prompt is the same on every day. It is Llama 3's own default.
+TEMPLATE_DATE = datetime(2024, 7, 26)
 
 
 class Prompter:
@@ -29,11 +32,25 @@ class Prompter:
         safe = [(role, self._control.sub(lambda m: f"{m[0][0]} {m[0][1:]}", text)) for role, text in messages]
         if not self.is_chat:
             return "\n\n".join(text for _, text in safe)
-        chat = [{"role": role, "content": text} for role, text in safe]
         try:
-            return str(self.tokenizer.apply_chat_template(chat, tokenize=False, add_generation_prompt=True))
+            return self._chat(safe, self._takes_parts)
         except TemplateError as error:
             raise InputError(f"the model's chat template refuses this prompt: {first_line(error)}") from None
+
+    def _chat(self, messages: Sequence[Message], as_parts: bool) -> str:
+        chat = [
+            {"role": role, "content": [{"type": "text", "text": text}] if as_parts else text}
+            for role, text in messages
+        ]
+        rendered: str = self.tokenizer.apply_chat_template(
+            chat, tokenize=False, add_generation_prompt=True, strftime_now=TEMPLATE_DATE.strftime
+        )
+        return rendered
+
+    @cached_property
+    def _takes_parts(self) -> bool:
+        """The templates of some multimodal models take only a list of parts, and silently drop a string."""
+        return "a probe" not in self._chat([("user", "a probe")], as_parts=False)
 
     def encode(self, conversations: Sequence[Sequence[Message]]) -> list[Tokens]:
         prompts: list[Tokens] = []

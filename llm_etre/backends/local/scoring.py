@@ -86,13 +86,19 @@ def _padded_logits(
     model: LanguageModel, jobs: Sequence[Job], rows: list[_Row], places: list[Place]
 ) -> Iterator[Logits]:
     """Padding on the right cannot reach a causal model's answer, whatever its attention is like."""
-    tokens, mask = pad(model, [jobs[row.job].prompt + row.fed for row in rows])
-    columns = [len(jobs[rows[row].job].prompt) - 1 + position for row, position in places]
-    logits = model.forward(
-        input_ids=tokens, attention_mask=mask, logits_to_keep=mask.shape[1] - min(columns)
-    ).logits
-    logits = logits[[row for row, _ in places], [column - mask.shape[1] for column in columns]]
-    yield {place: i for i, place in enumerate(places)}, logits
+    sequences = [jobs[row.job].prompt + row.fed for row in rows]
+    for group in model.by_rope(range(len(rows)), lambda row: len(sequences[row])):
+        within = {row: number for number, row in enumerate(group)}
+        own = [place for place in places if place[0] in within]
+        if not own:
+            continue
+        tokens, mask = pad(model, [sequences[row] for row in group])
+        columns = [len(jobs[rows[row].job].prompt) - 1 + position for row, position in own]
+        logits = model.forward(
+            input_ids=tokens, attention_mask=mask, logits_to_keep=mask.shape[1] - min(columns)
+        ).logits
+        logits = logits[[within[row] for row, _ in own], [column - mask.shape[1] for column in columns]]
+        yield {place: i for i, place in enumerate(own)}, logits
 
 
 def _decoder_logits(

@@ -12,7 +12,7 @@ from reference import Reference, exchanges, predictor
 from llm_etre import Pair, PromptPredictor, load_corpus
 from llm_etre.backends import Request
 from llm_etre.backends.local.head import ExactHead
-from llm_etre.backends.local.model import context_limit
+from llm_etre.runtime.loading import context_limit
 
 KINDS = ["llama", "gpt2", "sliding", "alibi", "t5", "bart"]
 PAIRS = load_corpus(DEMO_PAIRS).pairs[:6]

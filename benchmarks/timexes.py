@@ -182,7 +182,15 @@ def main():
             gold, found, words, spans, values, seconds = map(sum, zip(*rows, strict=True))
             scores = (2 * spans, gold + found), (values, found), (values, gold), (2 * values, gold + found)
             speed = round(words / seconds) if seconds > 0 else ""  # too short to tell from the start-up
-            print(corpus, system, gold, *(percent(*score) for score in scores), speed, sep=",", flush=True)
+            print(
+                corpus,
+                system,
+                gold,
+                *(f"{percent(*score):.1f}" for score in scores),
+                speed,
+                sep=",",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":

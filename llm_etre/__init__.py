@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from llm_etre.predictors.protocol import Detector as Detector
     from llm_etre.predictors.protocol import Predictor as Predictor
     from llm_etre.prompting.calibration import save_calibration as save_calibration
+    from llm_etre.prompting.finetuning import export_chats as export_chats
     from llm_etre.prompting.predictor import PromptPredictor as PromptPredictor
     from llm_etre.runtime.process import tune_process as tune_process
     from llm_etre.timeline.api import make_timeline as make_timeline
@@ -77,6 +78,7 @@ _EXPORTS = {
     "save_timelines": "timeline.api",
     "save_sheet": "timeline.api",
     "Timeline": "timeline.result",
+    "export_chats": "prompting.finetuning",
     "PromptPredictor": "prompting.predictor",
     "tune_process": "runtime.process",
 }

@@ -5,7 +5,9 @@ import re
 from collections.abc import Callable
 from functools import reduce
 
-from llm_etre.algebra.points import POINTS, Array
+import numpy as np
+
+from llm_etre.algebra.points import INTERVAL_RELATIONS, POINTS, Array
 from llm_etre.errors import InputError
 
 # Each comparison as a formula of Q1 and Q2.
@@ -39,6 +41,18 @@ class Condition:
     def truth(self, answers: Array) -> Array:
         """(..., 4, 2) -> (...). Answers of 0 and 1 give hard logic."""
         return self._truth(answers)
+
+    def completed(self) -> str:
+        """With what it implies about the starts and the ends of two intervals: `es <` gives `ss <`, `ee <`."""
+        signs = np.array(sorted(INTERVAL_RELATIONS))
+        holding = signs[self.truth(np.stack([signs < 0, signs > 0], -1) * 1.0) > 0]
+        if re.search(r"\?|not", self.text.lower()):  # it speaks of unknown orders, which imply nothing
+            return self.text
+        symbols = {(-1,): "<", (0,): "=", (1,): ">", (-1, 0): "<=", (0, 1): ">="}
+        found = {point: tuple(np.unique(holding[:, POINTS.index(point)])) for point in ("ss", "ee")}
+        implied = [f"{point} {symbols[own]}" for point, own in found.items() if own in symbols]
+        parts = [f"({self.text})"] if "or" in self.text.lower() else self.text.split(" and ")
+        return " and ".join(dict.fromkeys([*parts, *implied]))
 
 
 def _compile(node: ast.expr) -> Callable[[Array], Array]:

@@ -3,9 +3,8 @@
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from heapq import heapify, heappop, heappush
-from itertools import combinations, product
 
-from llm_etre.algebra.points import POINTS, PointRelation
+from llm_etre.algebra.points import INTERVAL_RELATIONS, POINTS, PointRelation
 from llm_etre.algebra.rules import Rules
 
 Edge = tuple[int, int, int]  # a point, one that is not earlier, and 1 if that is strictly later or else 0
@@ -13,11 +12,6 @@ Signs = Mapping[str, frozenset[int]]  # by point pair, the possible signs of (fi
 
 SIGN = {PointRelation.BEFORE: -1, PointRelation.EQUAL: 0, PointRelation.AFTER: 1}
 _RELATION = {sign: relation for relation, sign in SIGN.items()}
-# Allen's 13 relations, as signs in the order of POINTS.
-_INTERVAL_RELATIONS = {
-    tuple((a > b) - (a < b) for a, b in ((s, t), (e, f), (s, f), (e, t)))
-    for (s, e), (t, f) in product(combinations(range(4), 2), repeat=2)
-}
 _ROOM = 1 << 10  # between the first times of two events, so that most edges move no point
 _FAR = 1 << 40
 
@@ -34,11 +28,11 @@ def end(event: int) -> int:
 def signs_of(rules: Rules, label: str) -> Signs:
     """What a label says about points. An order cannot hold "one of these is strict", so then all are."""
     states = {tuple(SIGN.get(relation) for relation in state) for state in rules.states(label)}
-    holding = _INTERVAL_RELATIONS & states
+    holding = INTERVAL_RELATIONS & states
     signs = [frozenset(column) for column in zip(*holding, strict=True)]
     if not holding:
         return {}
-    if {r for r in _INTERVAL_RELATIONS if all(map(frozenset.__contains__, signs, r))} != holding:
+    if {r for r in INTERVAL_RELATIONS if all(map(frozenset.__contains__, signs, r))} != holding:
         signs = [each - {0} if len(each) == 2 and 0 in each else each for each in signs]
     return dict(zip(POINTS, signs, strict=True))
 

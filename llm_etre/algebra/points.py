@@ -6,7 +6,7 @@ than t2?") and Q2 (the reverse). `distributions` has shape (..., 4, 4): point pa
 
 import sys
 from enum import StrEnum
-from itertools import product
+from itertools import combinations, product
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -35,6 +35,11 @@ TABLE_1 = {
 # Every way to answer the eight questions; `ss` changes slowest.
 STATES = tuple(product(RELATIONS, repeat=len(POINTS)))
 STATE_ANSWERS = np.array([[TABLE_1[relation] for relation in state] for state in STATES], dtype=float)
+# Allen's 13 relations: the states that two intervals can be in, as signs in the order of POINTS.
+INTERVAL_RELATIONS = {
+    tuple((a > b) - (a < b) for a, b in ((s, t), (e, f), (s, f), (e, t)))
+    for (s, e), (t, f) in product(combinations(range(4), 2), repeat=2)
+}
 
 
 def namespace(array: Array) -> Any:

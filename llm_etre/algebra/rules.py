@@ -21,13 +21,18 @@ VAGUE = "VAGUE"
 
 
 class Rules:
-    """`labels` ends in VAGUE, which holds wherever no other label does. A label may have no condition."""
+    """`labels` ends in VAGUE, which holds wherever no other label does. A label may have no condition.
+
+    Those of a plain list of labels have none at all. They read no point, and refuse to decode.
+    """
 
     def __init__(self, labels: Sequence[str], conditions: Mapping[str, str]) -> None:
         self.labels = tuple(labels)
         self.conditions = {label: Condition(text) for label, text in conditions.items()}
         used = {point for condition in self.conditions.values() for point in condition.points}
         self.points = tuple(point for point in POINTS if point in used)
+        if not self.conditions:
+            return
         self.table = self.soft(STATE_ANSWERS)  # (256, labels), one 1 a row
         for state, row in zip(STATES, self.table, strict=True):
             if row.sum() != 1:
@@ -41,6 +46,7 @@ class Rules:
 
     def soft(self, answers: Array) -> Array:
         """Equation 6: (..., 4, 2) -> (..., labels). The values need not sum to 1."""
+        self._require_conditions()
         truths = {label: condition.truth(answers) for label, condition in self.conditions.items()}
         if VAGUE not in truths:
             truths[VAGUE] = math.prod(1 - truth for truth in truths.values())
@@ -49,6 +55,7 @@ class Rules:
 
     def exact(self, distributions: Array) -> Array:
         """(..., 4, 4) -> (..., labels): the mass of each label's states, which sums to 1."""
+        self._require_conditions()
         joint = distributions[..., 0, :]
         for point in range(1, len(POINTS)):
             joint = joint[..., :, None] * distributions[..., point, None, :]
@@ -71,12 +78,21 @@ class Rules:
         return dict(zip(self.labels, self.exact(full).tolist(), strict=True))
 
     def require(self, predicted: Collection[str]) -> None:
+        self._require_conditions()
         if missing := [point for point in self.points if point not in predicted]:
             raise InputError(f"these rules read the points {', '.join(missing)}, which were not predicted")
 
     def states(self, label: str) -> list[tuple[PointRelation, ...]]:
         """Every way, in the order of POINTS, in which the label holds."""
+        self._require_conditions()
         return [state for state, holding in self._by_state.items() if holding == label]
 
     def describe(self, label: str) -> str:
         return self.conditions[label].text if label in self.conditions else "no other label's rule holds"
+
+    def _require_conditions(self) -> None:
+        if not self.conditions:
+            raise InputError(
+                f"the labels {', '.join(self.labels)} have no rules on points, so they serve only to "
+                'classify; give each a rule in a scheme file, as in BEFORE = "es <"'
+            )

@@ -1,4 +1,4 @@
-"""A scheme is a label set defined on points. Schemes are TOML files."""
+"""A scheme is a label set defined on points. Schemes are TOML files, or plain lists of labels."""
 
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -7,9 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pydantic import model_validator
 
 from llm_etre._util.hashing import fingerprint
 from llm_etre._util.settings import Settings, read_toml, validate
+from llm_etre.algebra.conditions import Condition
 from llm_etre.algebra.points import STATE_ANSWERS, mirror_answers
 from llm_etre.algebra.rules import VAGUE, Rules
 from llm_etre.errors import InputError, unknown
@@ -23,6 +25,11 @@ class Label(Settings):
     word: str | None = None  # what prompts call it
     code: str | None = None  # accepted in files, never in replies
     aliases: tuple[str, ...] = ()  # accepted in files and replies
+
+    @model_validator(mode="before")
+    @classmethod
+    def _rule_alone(cls, data: Any) -> Any:
+        return {"rule": data} if isinstance(data, str) else data
 
 
 class SchemeFile(Settings):
@@ -46,12 +53,16 @@ class Scheme:
         self.labels = (*(label for label in definitions if label != VAGUE), VAGUE)
         known = {label: definitions.get(label, Label()) for label in self.labels}
         self.definitions = known
-        if ruleless := [label for label in self.labels[:-1] if not known[label].rule]:
-            raise InputError(f"the label {ruleless[0]} has no rule")
+        conditions = {label: d.rule for label, d in known.items() if d.rule}
+        if conditions and (ruleless := [label for label in self.labels[:-1] if label not in conditions]):
+            raise InputError(f"the label {ruleless[0]} has no rule; give every label one, or none")
         if len(self.labels) < 2:
             raise InputError(f"a scheme needs a label besides {VAGUE}")
         self.fingerprint = fingerprint([(label, d.model_dump()) for label, d in known.items()])
-        self.rules = Rules(self.labels, {label: d.rule for label, d in known.items() if d.rule})
+        try:
+            self.rules = Rules(self.labels, conditions)
+        except InputError:  # they may overlap only where no two intervals can lie
+            self.rules = Rules(self.labels, {k: Condition(v).completed() for k, v in conditions.items()})
         for_prompts = {label: d.prompt_rule for label, d in known.items() if d.prompt_rule}
         # Without rules of its own for prompts, a scheme uses its definitions, if the points allow.
         self.prompt_rules = Rules(self.labels, for_prompts) if for_prompts else self.rules
@@ -64,13 +75,7 @@ class Scheme:
         codes = {spelling(d.code): label for label, d in known.items() if d.code}
         self._spellings = {phrase.replace(" ", ""): label for phrase, label in (codes | self.phrases).items()}
 
-        # Table 6 follows from the rules. A label whose mirrored states scatter has no mirror.
-        plain, swapped = self.rules.hard(STATE_ANSWERS), self.rules.hard(mirror_answers(STATE_ANSWERS))
-        self.mirrors = {
-            label: self.labels[images[0]]
-            for index, label in enumerate(self.labels)
-            if len(images := np.unique(swapped[plain == index])) == 1
-        }
+        self.mirrors = self._mirrors_by_rule() if conditions else self._mirrors_by_name()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return scheme_from, (self.describe(),)
@@ -97,13 +102,37 @@ class Scheme:
             raise InputError(unknown(f"{self.name} label", text, self.labels))
         return label
 
+    def _mirrors_by_rule(self) -> dict[str, str]:
+        """Table 6. A label whose mirrored states scatter has no mirror."""
+        plain, swapped = self.rules.hard(STATE_ANSWERS), self.rules.hard(mirror_answers(STATE_ANSWERS))
+        return {
+            label: self.labels[images[0]]
+            for index, label in enumerate(self.labels)
+            if len(images := np.unique(swapped[plain == index])) == 1
+        }
 
-def load_scheme(scheme: str | Path | Scheme) -> Scheme:
-    """A bundled scheme by name, or a scheme file."""
+    def _mirrors_by_name(self) -> dict[str, str]:
+        """Labels that TB-Dense knows by name mirror as its own do, if the list has the other one."""
+        tbdense = _bundled("tbdense")
+        meanings = {label: tbdense.phrases.get(spelling(label)) for label in self.labels}
+        images = {
+            label: [other for other in self.labels if meanings[other] == tbdense.mirrors[meaning]]
+            for label, meaning in meanings.items()
+            if meaning
+        }
+        return {VAGUE: VAGUE} | {label: own[0] for label, own in images.items() if len(own) == 1}
+
+
+def load_scheme(scheme: str | Path | Sequence[str] | Scheme) -> Scheme:
+    """A bundled scheme by name, a scheme file, or plain labels: in a list, or with commas between them."""
     if isinstance(scheme, Scheme):
         return scheme
+    if not isinstance(scheme, str | Path):
+        return _plain(tuple(map(str, scheme)))
     if str(scheme).lower().endswith(".toml"):
         return _read(Path(scheme))
+    if "," in str(scheme):
+        return _plain(tuple(label for label in str(scheme).split(",") if label.strip()))
     name = spelling(str(scheme)).replace(" ", "")
     if name not in SCHEMES:
         raise InputError(unknown("scheme", str(scheme), SCHEMES))
@@ -131,9 +160,30 @@ def _bundled(name: str) -> Scheme:
     return _read(Path(__file__).parent / "schemes" / f"{name}.toml")
 
 
+@cache
+def _plain(labels: tuple[str, ...]) -> Scheme:
+    """Its name is its labels, so that a file which names it can be read with no more than that."""
+    definitions = _named([(label, Label()) for label in labels])
+    return Scheme(",".join(definitions | {VAGUE: Label()}).lower(), definitions)
+
+
 def _read(path: Path) -> Scheme:
-    labels = validate(SchemeFile, read_toml(path), path).labels
+    data = read_toml(path)
+    listed = data.get("labels")
+    is_plain = isinstance(listed, list)
+    labels = validate(SchemeFile, data | {"labels": {}} if is_plain else data, path).labels
     try:
-        return Scheme(path.stem, {spelling(name).upper().replace(" ", "_"): d for name, d in labels.items()})
+        pairs = [(str(name), Label()) for name in listed or ()] if is_plain else list(labels.items())
+        return Scheme(path.stem, _named(pairs))
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
+
+
+def _named(labels: Sequence[tuple[str, Label]]) -> dict[str, Label]:
+    """By each label's name in capitals."""
+    named: dict[str, Label] = {}
+    for text, definition in labels:
+        if not (name := spelling(text).upper().replace(" ", "_")) or name in named:
+            raise InputError(f"the label {text!r} {'is named twice' if name else 'has no letter or digit'}")
+        named[name] = definition
+    return named

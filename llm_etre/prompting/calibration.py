@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -40,7 +41,11 @@ class _File(Settings):
 
 
 def read_calibrations(path: Path) -> list[Calibration]:
-    text = read_text(path)
+    return list(_parse(read_text(path), path))
+
+
+@lru_cache(8)  # by content: each cell of a grid looks for its calibration
+def _parse(text: str, path: Path) -> list[Calibration]:
     try:
         data = json.loads(text)
         is_newer = data["format"] > FORMAT_VERSION

@@ -1,42 +1,19 @@
 """Holding many conversations with a model, a turn at a time, so that each turn is one large call."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from llm_etre._util.hashing import derive_seed
-from llm_etre.backends import Reply, Request
+from llm_etre.backends import Request
 from llm_etre.backends.protocol import Message
 from llm_etre.backends.settings import THINKING_TOKENS
 from llm_etre.backends.stored import CachedBackend
 from llm_etre.predictions import Status
 from llm_etre.prompting.parsing import without_thoughts
-from llm_etre.prompting.questions import Question
+from llm_etre.prompting.questions import Conversation, Prompt
 from llm_etre.prompting.rendering import Renderer
 
 CLOSED_TOKENS, FREE_TEXT_TOKENS = 64, 256
-
-
-@dataclass(eq=False, slots=True)
-class Prompt:
-    """One question about a pair, or about a passage that several pairs share."""
-
-    question: Question
-    variables: Mapping[str, object]
-    content: str  # a fingerprint of what it is about, for seeds
-    choices: Mapping[str, str]  # each possible answer, and how the model would write it
-    schema: str | None = None
-    more_tokens: int = 0
-    conversations: list["Conversation"] = field(default_factory=list)  # one a sample
-
-
-@dataclass(eq=False, slots=True)
-class Conversation:
-    sample: int
-    turns: list[tuple[Request, Reply]] = field(default_factory=list)
-
-    @property
-    def reply(self) -> Reply:
-        return self.turns[-1][1]
 
 
 @dataclass(frozen=True)
@@ -48,17 +25,21 @@ class ConversationRunner:
     thinks: bool
     wants_logprobs: bool
 
-    def converse(self, asker: CachedBackend, wanted: Mapping[Prompt, int]) -> None:
+    @property
+    def weighs_votes(self) -> bool:
+        return self.renderer.strategy.vote == "confidence" and self.renderer.strategy.samples > 1
+
+    def converse(self, backend: CachedBackend, wanted: Mapping[Prompt, int]) -> None:
         """Bring each prompt up to so many finished conversations."""
         live = []
         for prompt, count in wanted.items():
             new = [Conversation(sample) for sample in range(len(prompt.conversations), count)]
             prompt.conversations += new
             live += [(prompt, conversation) for conversation in new]
-        for _ in self.renderer.turns:
+        for _ in range(len(self.renderer.strategy.earlier_turns) + 1):
             rendered: dict[object, tuple[Message, ...]] = {}
             requests = [self._request(*each, rendered) for each in live]
-            for (_, conversation), request, reply in zip(live, requests, asker.ask(requests), strict=True):
+            for (_, conversation), request, reply in zip(live, requests, backend.ask(requests), strict=True):
                 conversation.turns.append((request, reply))
             live = [each for each in live if each[1].reply.status is Status.OK]
 
@@ -79,7 +60,7 @@ class ConversationRunner:
         strategy = self.renderer.strategy
         replies = tuple(without_thoughts(reply.text or "") for _, reply in conversation.turns)
         if (prompt, replies) not in rendered:  # samples share their first prompt
-            rendered[prompt, replies] = self.renderer.messages(prompt.variables, prompt.question, replies)
+            rendered[prompt, replies] = self.renderer.messages(prompt, replies)
         messages, is_last = rendered[prompt, replies], len(replies) == len(strategy.earlier_turns)
         if is_last and self.method == "score":
             return Request(messages, tuple(prompt.choices.values()))
@@ -88,11 +69,11 @@ class ConversationRunner:
             self.token_limit(not is_closed, prompt.more_tokens),
             prompt.schema if is_closed else None,
         )
+        logprobs = is_closed and self.wants_logprobs and bool(prompt.choices)
         if not self.temperature:
-            logprobs = is_closed and self.wants_logprobs and bool(prompt.choices)
             return Request(messages, max_tokens=limit, logprobs=logprobs, schema=schema)
-        seed = self.seed(prompt, len(replies), conversation.sample)
-        return Request(messages, (), limit, self.temperature, seed, conversation.sample, schema=schema)
+        seed, logprobs = self.seed(prompt, len(replies), conversation.sample), logprobs and self.weighs_votes
+        return Request(messages, (), limit, self.temperature, seed, conversation.sample, logprobs, schema)
 
 
 def samples_to_settle(votes: Sequence[str | None], samples: int) -> int:

@@ -17,13 +17,10 @@ NEVER = -1e9  # a logit
 _UNKNOWN = np.array([0.0, 0.0, 0.0, 1.0])
 
 
-def evidence_for(asks: str, questions: Sequence[Question], rules: Rules) -> "Evidence":
-    kind = OrderEvidence if asks == "order" else CouldEvidence if asks == "could" else PointEvidence
-    return kind(questions, rules)
-
-
 class Evidence(ABC):
     """`numbers` are a calibration's. Without them every answer counts as it is."""
+
+    is_complete = False  # whether the answers cover all four point pairs, and can say equal and unknown
 
     def __init__(self, questions: Sequence[Question], rules: Rules) -> None:
         self._questions, self._rules = [question for question in questions if not question.swapped], rules
@@ -139,6 +136,8 @@ class PointEvidence(Evidence):
 
 class CouldEvidence(PointEvidence):
     """The paper's Table 1: could the one point be earlier, and could it be later."""
+
+    is_complete = True
 
     def neutral_numbers(self) -> dict[str, float]:
         return {"bias": 0.0, "vague": 0.0, "scale": 1.0}

@@ -1,4 +1,4 @@
-"""One sample's answers about one pair as a verdict, for each kind of strategy."""
+"""One sample's answers about one pair's points as a verdict."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -9,8 +9,7 @@ from llm_etre.algebra import POINTS, RELATIONS, VAGUE, LabelDecoder, PointRelati
 from llm_etre.documents import Pair
 from llm_etre.predictions import UNANSWERED, Status
 from llm_etre.prompting.calibration import Calibration
-from llm_etre.prompting.evidence import evidence_for
-from llm_etre.prompting.passages import Interval, point_relations
+from llm_etre.prompting.evidence import Evidence
 from llm_etre.prompting.questions import Question
 from llm_etre.prompting.verdicts import Answer, Verdict
 
@@ -18,19 +17,7 @@ LEAST_PROBABILITY = 1e-6  # for a choice that a server does not list among its a
 VOTE = math.log(3)  # the log-odds of a bare answer: one vote, with half a vote added on each side
 
 
-def label_verdict(answer: Answer) -> Verdict:
-    if answer.value is None:
-        return Verdict(None, answer.status, answer.problem)
-    return Verdict(answer.value, Status.OK, "the model's answer", answer.probabilities or {})
-
-
-def passage_verdict(intervals: Sequence[Interval | None], rules: Rules) -> Verdict:
-    relations = point_relations(*intervals)
-    label = rules.decode(relations)
-    return Verdict(label, Status.OK, f"{label}: {rules.describe(label)}", {}, relations, _certain(relations))
-
-
-def _certain(relations: Mapping[str, PointRelation]) -> dict[str, list[float]]:
+def certain(relations: Mapping[str, PointRelation]) -> dict[str, list[float]]:
     return {point: [float(r is relation) for r in RELATIONS] for point, relation in relations.items()}
 
 
@@ -53,15 +40,15 @@ class PointDecoder:
 
     def __init__(
         self,
-        asks: str,
+        evidence: type[Evidence],
         questions: Sequence[Question],
         rules: Rules,
         calibration: Calibration | None,
         is_sampled: bool,
     ) -> None:
-        self.evidence = evidence_for(asks, questions, rules)
+        self.evidence = evidence(questions, rules)
         self._questions, self._rules, self._calibration = questions, rules, calibration
-        self._is_sampled, self._asks = is_sampled, asks
+        self._is_sampled = is_sampled
 
     def log_odds(self, answers: Sequence[Answer]) -> list[float]:
         values = []
@@ -95,7 +82,7 @@ class PointDecoder:
                 label, reason = chosen[row], decoder.reason
             elif all(is_unread) or (label == VAGUE and is_open and self._lacks_a_point(answers)):
                 label, status = VAGUE, Status.UNPARSED
-            elif label == VAGUE and is_open and self._asks != "could":  # Table 1 may say "unknown" outright
+            elif label == VAGUE and is_open and not evidence.is_complete:  # that may say "unknown" outright
                 status = Status.CONTRADICTORY
 
             # Bare answers say nothing about confidence, unless a calibration has weighed them.
@@ -103,7 +90,7 @@ class PointDecoder:
                 points = {point: distributions[row, POINTS.index(point)].tolist() for point in relations}
                 shares = dict(zip(labels, probabilities[row].tolist(), strict=True))
             else:
-                points, shares = _certain(relations), {}
+                points, shares = certain(relations), {}
             verdicts.append(failure(answers) or Verdict(label, status, reason, shares, relations, points))
         return verdicts
 

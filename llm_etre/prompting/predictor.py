@@ -1,56 +1,65 @@
 """A prompted model as a Predictor: its settings, and the ways to run it."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from inspect import signature
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 
 from llm_etre._util.hashing import fingerprint
-from llm_etre._util.settings import Settings, validate
+from llm_etre._util.settings import Settings, given, validate
 from llm_etre.algebra import Scheme, load_scheme
 from llm_etre.backends import Access, Backend, ModelSettings, open_backend
 from llm_etre.backends.estimates import DryAsker
-from llm_etre.backends.money import Budget, Estimate, Pricing
+from llm_etre.backends.money import Budget, Estimate, Price, Pricing
 from llm_etre.backends.settings import DEFAULT_MODEL
 from llm_etre.backends.store import Store, open_store
 from llm_etre.backends.stored import CachedBackend, Collector, Submitter
 from llm_etre.corpora.held_out import refuse_tests
 from llm_etre.documents import Corpus, Pair, chunks
-from llm_etre.errors import InputError, RunStopped
-from llm_etre.leaks import fingerprints, trained_on
+from llm_etre.errors import InputError, RunStopped, unknown
+from llm_etre.leaks import trained_on
 from llm_etre.model_card import ModelCard
 from llm_etre.predictions import Prediction
 from llm_etre.prompting.calibration import Calibration, Subject, find_calibration, fit_numbers
 from llm_etre.prompting.conversations import ConversationRunner
+from llm_etre.prompting.examples import Examples
 from llm_etre.prompting.judging import failure, text_order
+from llm_etre.prompting.kinds import PointQuestions
 from llm_etre.prompting.model_card import prompt_card
 from llm_etre.prompting.pipeline import PromptPipeline
-from llm_etre.prompting.questions import can_answer
 from llm_etre.prompting.recording import Recording
-from llm_etre.prompting.rendering import Renderer
-from llm_etre.prompting.strategies import DEFAULT_STRATEGY, Strategy, load_strategy
+from llm_etre.prompting.rendering import RenderedPrompt, Renderer
+from llm_etre.prompting.strategies import DEFAULT_STRATEGY, Selection, Strategy, Vote, resolve_strategy
 from llm_etre.thresholds import f1_at, fit_threshold
 
 SAMPLING_TEMPERATURE = 0.7
 REQUESTS_AT_ONCE = 20_000  # bounds memory
-SHOTS = 6  # where examples are given without a number
 LEAST_PAIRS = 20  # for a calibration
+Method = Literal["auto", "score", "generate"]
 
 
 class PromptSettings(Settings):
+    """The settings that have an option and a keyword of their own. `overrides` reaches all other keys."""
+
     strategy: str = DEFAULT_STRATEGY
     samples: PositiveInt | None = None
     temperature: NonNegativeFloat | None = None
+    vote: Vote | None = None
     seed: int = 0
-    method: Literal["auto", "score", "generate"] = "auto"
+    method: Method = "auto"
     context: NonNegativeInt | None = None
     both_orders: bool | None = None
     early_stop: bool | None = None
     shots: NonNegativeInt | None = None
     examples: str | None = None
+    selection: Selection | None = None
     calibration: str = "auto"
+
+
+_PLAIN_KEYS = PromptSettings.model_fields.keys() - {"strategy", "examples", "calibration"}  # may be objects
 
 
 class PromptPredictor:
@@ -59,66 +68,92 @@ class PromptPredictor:
     >>> predictor = PromptPredictor("hf:flan-t5-base", "unified")
     >>> predictor.predict([Pair.from_marked("She <e1>packed</e1>, then <e2>left</e2>.")])
 
-    `settings` are the keys of PromptSettings and of ModelSettings. `calibration` is "auto" for the presets'
-    own, "none", a file, or what `calibrate` returned. `store` is True for the user's reply store, a folder
-    for another, or False for none. A paid run above a dollar needs `max_cost`, which holds for the
-    predictor's life, or `confirm`.
+    A setting of None keeps the strategy's or the model's own. `overrides` changes any key of the strategy,
+    and `vars` its template variables. `calibration` is "auto" for the presets' own, "none", a file, or what
+    `calibrate` returned. `store` is True for the user's reply store, a folder for another, or False for
+    none. A paid run above a dollar needs `max_cost`, which holds for the predictor's life, or `confirm`.
     """
+
+    def __new__(cls, *args: object, **keywords: object) -> Self:
+        """A mistyped setting, or one of another kind of model, is the user's input and no TypeError."""
+        known = signature(cls.__init__).parameters
+        if cls is PromptPredictor and (odd := keywords.keys() - known):
+            raise InputError(unknown("key", min(odd), list(known)[1:]))
+        return super().__new__(cls)
 
     def __init__(
         self,
         model: str | Backend = DEFAULT_MODEL,
         strategy: str | Strategy | None = None,
         *,
-        scheme: str | Path | Scheme = "tbdense",
+        scheme: str | Path | Sequence[str] | Scheme = "tbdense",
         prompts: str | Path | None = None,
-        examples: str | Path | None = None,
+        overrides: Mapping[str, Any] | None = None,
+        vars: Mapping[str, Any] | None = None,
+        context: int | None = None,
+        both_orders: bool | None = None,
+        method: Method = "auto",
+        seed: int = 0,
+        samples: int | None = None,
+        temperature: float | None = None,
+        vote: Vote | None = None,
+        early_stop: bool | None = None,
+        examples: "Examples | None" = None,
+        shots: int | None = None,
+        selection: Selection | None = None,
         calibration: str | Path | Calibration = "auto",
         store: bool | str | Path | Store = True,
         progress: bool | str = True,
         api_key: str | None = None,
         max_cost: float | None = None,
         confirm: bool | Callable[[str], bool] = False,
-        **settings: Any,
+        # The fields of ModelSettings: those of every model, of hf: models, and of openai: models.
+        max_tokens: int | None = None,
+        reasoning: bool | None = None,
+        revision: str | None = None,
+        device: str | None = None,
+        dtype: str | None = None,
+        batch_tokens: int | None = None,
+        base_url: str | None = None,
+        concurrency: int | None = None,
+        timeout: float | None = None,
+        max_wait: float | None = None,
+        price: Price | Mapping[str, float] | None = None,
+        batch: bool | None = None,
+        extra: Mapping[str, Any] | None = None,
+        omit: Sequence[str] | None = None,
+        token_field: str | None = None,
+        cache_breakpoint: bool | None = None,
     ) -> None:
-        own = {key: settings.pop(key) for key in PromptSettings.model_fields if key in settings}
-        asked = validate(PromptSettings, own)
-        self.seed, self.scheme = asked.seed, load_scheme(scheme)
-        if strategy is None:
-            fits = can_answer(load_strategy(DEFAULT_STRATEGY, prompts), self.scheme)
-            strategy = DEFAULT_STRATEGY if fits else "classification"
-        self.name = strategy if isinstance(strategy, str) else strategy.template
-        strategy = load_strategy(strategy, prompts) if isinstance(strategy, str) else strategy
+        passed = given(**{name: value for name, value in locals().items() if name != "self"})
+        asked = validate(PromptSettings, {key: passed[key] for key in _PLAIN_KEYS if key in passed})
         changes = asked.model_dump(include=set(Strategy.model_fields), exclude_none=True)
-        if examples and not strategy.shots and strategy.asks != "passage":
-            changes.setdefault("shots", SHOTS)
-        self.strategy = validate(Strategy, strategy.model_dump() | changes, self.name)
-        self.samples = self.strategy.samples
-        default = SAMPLING_TEMPERATURE if self.samples > 1 else 0.0
-        self.temperature = default if self.strategy.temperature is None else self.strategy.temperature
-        if self.samples > 1 and not self.temperature:
-            raise InputError(f"{self.samples} samples at temperature 0 would all be the same; raise it")
-        self.renderer = Renderer(self.strategy, self.scheme, self.seed, prompts, examples)
-        self._example_fingerprints = fingerprints(pair.document for pair, _, _ in self.renderer.shots)
-
-        model_settings = validate(
-            ModelSettings, settings | ({"model": model} if isinstance(model, str) else {})
+        changes |= {f"vars.{name}": value for name, value in (vars or {}).items()}
+        self.seed, self.scheme = asked.seed, load_scheme(scheme)
+        self.name, strategy = resolve_strategy(
+            strategy, self.scheme, prompts, {**(overrides or {}), **changes}
         )
+        self.renderer = Renderer(strategy, self.scheme, self.seed, prompts, examples)
+        self.strategy, self.samples = self.renderer.strategy, strategy.samples
+        default = SAMPLING_TEMPERATURE if self.samples > 1 else 0.0
+        self.temperature = default if strategy.temperature is None else strategy.temperature
+
+        own = {key: passed[key] for key in ModelSettings.model_fields if key in passed}
         self.store = open_store(store)
         if isinstance(model, str):
             access = Access(Budget(max_cost, confirm), self.store.folder if self.store else None, api_key)
-            model = open_backend(model_settings, access)
-        self.backend = backend = model
-        self.max_tokens = model_settings.max_tokens
+            model = open_backend(validate(ModelSettings, own), access)
+        elif ignored := passed.keys() & {*own, "max_cost", "api_key"} - {"model", "max_tokens"}:
+            raise InputError(
+                f"{' and '.join(sorted(ignored))} cannot reach a Backend that is already made; "
+                "set that where you make it, or pass the model's name"
+            )
+        self.backend = model
+        self.max_tokens = validate(ModelSettings, {"max_tokens": max_tokens}).max_tokens
         self.method = self._choose_method(asked.method)
         self._title = progress if isinstance(progress, str) else self.name if progress else None
-        self._interviewer = ConversationRunner(
-            self.renderer,
-            self.method,
-            self.temperature,
-            self.max_tokens,
-            backend.thinks,
-            not backend.can_score,
+        self._runner = ConversationRunner(
+            self.renderer, self.method, self.temperature, self.max_tokens, model.thinks, not model.can_score
         )
         if not isinstance(calibration, Calibration):
             self._use(find_calibration(calibration, self._subject))
@@ -139,16 +174,21 @@ class PromptPredictor:
 
     def stream(self, pairs: Iterable[Pair]) -> Iterator[Prediction]:
         """Like `predict`, in bounded memory. A stopped run still yields every pair before it raises."""
-        pairs = self._approved(self._inquiry, pairs)
-        asker = CachedBackend(self.backend, self.store, self._title)
-        for chunk in self._chunks(self._inquiry, pairs):
-            yield from self._inquiry.predictions(asker, chunk, self.trained_on(chunk))
-        if asker.stopped:
-            raise asker.stopped
+        pairs = self._approved(self._pipeline, pairs)
+        cached = CachedBackend(self.backend, self.store, self._title)
+        for chunk in self._chunks(self._pipeline, pairs):
+            yield from self._pipeline.predictions(cached, chunk, self.trained_on(chunk))
+        if cached.stopped:
+            raise cached.stopped
+
+    def render(self, pairs: Iterable[Pair]) -> Iterator[RenderedPrompt]:
+        """The prompts that `predict` would send, with no call. One that pairs or samples share comes once."""
+        for chunk in self._chunks(self._pipeline, pairs):
+            yield from self.renderer.prompts(chunk, self._pipeline.questions)
 
     def calibrate(self, *corpora: Corpus) -> Calibration:
         """Fit a calibration on labelled pairs, and use it from now on."""
-        if self.strategy.asks in ("label", "passage") or self.samples > 1:
+        if not isinstance(kind := self.renderer.kind, PointQuestions) or self.samples > 1:
             raise InputError(f"{self.name} cannot be calibrated: that takes one sample of a point strategy")
         if odd := [each for each in corpora if each.scheme.fingerprint != self.scheme.fingerprint]:
             raise InputError(f"{odd[0].name} is labelled in {odd[0].scheme.name}, not in {self.scheme.name}")
@@ -163,18 +203,18 @@ class PromptPredictor:
             raise InputError(
                 f"{corpus.name} has {len(corpus)} labelled pairs; calibration needs {LEAST_PAIRS}"
             )
-        inquiry = PromptPipeline(self._interviewer, self.scheme, None, with_cues=True)
-        asker, pairs = (
+        pipeline = PromptPipeline(self._runner, None, with_cues=True)
+        cached, pairs = (
             CachedBackend(self.backend, self.store, self._title),
-            self._approved(inquiry, corpus.pairs),
+            self._approved(pipeline, corpus.pairs),
         )
-        cases = [case for chunk in self._chunks(inquiry, pairs) for case in inquiry.ask(asker, chunk)]
-        if asker.stopped:
-            raise asker.stopped
+        cases = [case for chunk in self._chunks(pipeline, pairs) for case in pipeline.ask(cached, chunk)]
+        if cached.stopped:
+            raise cached.stopped
         if failed := next(filter(None, (failure(case.answers[0]) for case in cases)), None):
             raise RunStopped(f"a pair of {corpus.name} got no answer: {failed.reason}")
 
-        judge, labels = inquiry.judge, self.scheme.labels
+        judge, labels = kind.decoder(pipeline.questions, bool(self.temperature), None), self.scheme.labels
         log_odds = np.array([judge.log_odds(case.answers[0]) for case in cases])
         orders = np.array([text_order(pair) for pair in corpus.pairs])
         numbers = fit_numbers(judge.evidence, log_odds, orders, [labels.index(str(x)) for x in corpus.labels])
@@ -201,21 +241,21 @@ class PromptPredictor:
 
     def submit(self, pairs: Iterable[Pair]) -> None:
         """With the Batch API, hand in the first turns and do not wait."""
-        self._submit(self._inquiry, pairs)
+        self._submit(self._pipeline, pairs)
 
     def estimate(self, pairs: Iterable[Pair], counted: set[str] | None = None) -> Estimate:
         """What `predict` would still ask, with no call. Runs that share `counted` count a request once."""
-        return self._estimate(self._inquiry, pairs, counted)
+        return self._estimate(self._pipeline, pairs, counted)
 
     def recording(self, pairs: Iterable[Pair]) -> Recording:
         """With every reply that `predict` would read. One that the store lacks is an error."""
-        backend = self.backend
-        self._ask_all(self._inquiry, collector := Collector(backend, self.store), pairs)
+        backend, few_shot = self.backend, self.renderer.few_shot
+        self._ask_all(self._pipeline, collector := Collector(backend, self.store), pairs)
         return Recording(
             {"identity": backend.identity, "can_score": backend.can_score, "thinks": backend.thinks},
             self.max_tokens,
             self.renderer.sources,
-            [pair for pair, _, _ in self.renderer.shots],
+            [example.pair for example in few_shot.candidates] if few_shot else [],
             collector.replies,
         )
 
@@ -223,7 +263,8 @@ class PromptPredictor:
         return prompt_card(f"{self.backend.identity['model']}, strategy {self.name}", self.calibration)
 
     def trained_on(self, pairs: Sequence[Pair]) -> list[bool]:
-        return trained_on(pairs, self._example_fingerprints)
+        few_shot = self.renderer.few_shot
+        return trained_on(pairs, few_shot.documents if few_shot else set())
 
     def release(self) -> None:
         self.backend.release()
@@ -232,12 +273,12 @@ class PromptPredictor:
         return {
             **self.backend.identity,
             "strategy": self.name,
-            "strategy_settings": self.strategy.model_dump(mode="json", exclude={"description"}),
+            "strategy_settings": self.strategy.record(),
             "templates": self.renderer.fingerprint,
             "method": self.method,
             "samples": self.samples,
             "temperature": self.temperature,
-            "max_tokens": self._interviewer.token_limit(self.strategy.free_text),
+            "max_tokens": self._runner.token_limit(self.strategy.free_text),
             "seed": self.seed,
             "calibration": self.calibration and self.calibration.model_dump(),
         }
@@ -245,7 +286,8 @@ class PromptPredictor:
     @property
     def _subject(self) -> Subject:
         identity = self.backend.identity
-        how = self.strategy.model_dump(exclude={"description"}, exclude_defaults=True)
+        # The renderer's fingerprint covers the examples that were selected.
+        how = self.strategy.model_dump(exclude={"description", "selection"}, exclude_defaults=True)
         return Subject(
             model=str(identity.get("revision") or fingerprint(dict(identity))),
             templates=fingerprint(self.renderer.fingerprint, how, self.method),
@@ -254,12 +296,10 @@ class PromptPredictor:
 
     def _use(self, calibration: Calibration | None) -> None:
         self.calibration = calibration
-        self._inquiry = PromptPipeline(
-            self._interviewer, self.scheme, calibration, with_cues=bool(calibration)
-        )
+        self._pipeline = PromptPipeline(self._runner, calibration, with_cues=bool(calibration))
 
     def _choose_method(self, method: str) -> str:
-        is_open = self.strategy.free_text or self.strategy.asks == "passage"
+        is_open = self.strategy.free_text or not self.renderer.kind.can_be_scored
         scorable = self.backend.can_score and not is_open
         if method == "score" and not scorable:
             cause = "replies in free text" if is_open else "runs on a model that cannot score"
@@ -268,32 +308,32 @@ class PromptPredictor:
             return "score" if scorable and not self.backend.thinks else "generate"
         return method
 
-    def _approved(self, inquiry: PromptPipeline, pairs: Iterable[Pair]) -> Iterable[Pair]:
+    def _approved(self, pipeline: PromptPipeline, pairs: Iterable[Pair]) -> Iterable[Pair]:
         """A paid run is estimated first, which reads the pairs twice."""
         pricing = self.backend.pricing
         if pricing and (pricing.needs_approval or pricing.is_batch):
             pairs = list(pairs) if isinstance(pairs, Iterator) else pairs
             if pricing.needs_approval:
-                pricing.budget.approve([self._estimate(inquiry, pairs)])
-            self._submit(inquiry, pairs)
+                pricing.budget.approve([self._estimate(pipeline, pairs)])
+            self._submit(pipeline, pairs)
         return pairs
 
-    def _submit(self, inquiry: PromptPipeline, pairs: Iterable[Pair]) -> None:
+    def _submit(self, pipeline: PromptPipeline, pairs: Iterable[Pair]) -> None:
         if self.backend.pricing and self.backend.pricing.is_batch:
-            self._ask_all(inquiry, submitter := Submitter(self.backend, self.store), pairs)
+            self._ask_all(pipeline, submitter := Submitter(self.backend, self.store), pairs)
             if submitter.stopped and not self.backend.pricing.budget.reserved:
                 raise submitter.stopped
 
     def _estimate(
-        self, inquiry: PromptPipeline, pairs: Iterable[Pair], counted: set[str] | None = None
+        self, pipeline: PromptPipeline, pairs: Iterable[Pair], counted: set[str] | None = None
     ) -> Estimate:
-        asker = DryAsker(self.backend, self.store, set() if counted is None else counted)
-        self._ask_all(inquiry, asker, pairs)
-        return asker.estimate
+        cached = DryAsker(self.backend, self.store, set() if counted is None else counted)
+        self._ask_all(pipeline, cached, pairs)
+        return cached.estimate
 
-    def _ask_all(self, inquiry: PromptPipeline, asker: CachedBackend, pairs: Iterable[Pair]) -> None:
-        for chunk in self._chunks(inquiry, pairs):
-            inquiry.ask(asker, chunk, judges=False)
+    def _ask_all(self, pipeline: PromptPipeline, cached: CachedBackend, pairs: Iterable[Pair]) -> None:
+        for chunk in self._chunks(pipeline, pairs):
+            pipeline.ask(cached, chunk, judges=False)
 
-    def _chunks(self, inquiry: PromptPipeline, pairs: Iterable[Pair]) -> Iterator[list[Pair]]:
-        return chunks(pairs, max(1, REQUESTS_AT_ONCE // (len(inquiry.questions) * self.samples)))
+    def _chunks(self, pipeline: PromptPipeline, pairs: Iterable[Pair]) -> Iterator[list[Pair]]:
+        return chunks(pairs, max(1, REQUESTS_AT_ONCE // (len(pipeline.questions) * self.samples)))

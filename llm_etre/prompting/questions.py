@@ -1,14 +1,14 @@
-"""What a strategy asks about one pair."""
+"""A question, a prompt that asks it, and the conversations that follow."""
 
-from dataclasses import dataclass, replace
-from itertools import product
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
-from llm_etre.algebra import Rules, Scheme
-from llm_etre.errors import InputError
-from llm_etre.prompting.strategies import Strategy
+from llm_etre.backends import Reply, Request
+from llm_etre.backends.protocol import Message
+from llm_etre.documents import Pair
+from llm_etre.prompting.verdicts import Answer, Verdict
 
 EVENTS = ("event_1", "event_2")
-_NOUNS = {"s": "start", "e": "end"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,54 +25,36 @@ class Question:
         return self.name + ", swapped" * self.swapped
 
 
-def rules_for(strategy: Strategy, scheme: Scheme) -> Rules:
-    """Table 8 where a strategy knows only starts and ends, and cannot say "equal"."""
-    return scheme.prompt_rules if strategy.asks in ("points", "order") else scheme.rules
+@dataclass(eq=False, slots=True)
+class Conversation:
+    sample: int
+    turns: list[tuple[Request, Reply]] = field(default_factory=list)
+
+    @property
+    def reply(self) -> Reply:
+        return self.turns[-1][1]
 
 
-def can_answer(strategy: Strategy, scheme: Scheme) -> bool:
-    return strategy.asks not in ("points", "order") or set(scheme.prompt_rules.points) <= {"ss", "ee"}
+@dataclass(eq=False, slots=True)
+class Prompt:
+    """One question about a pair, or about a passage that several pairs share."""
+
+    question: Question
+    variables: Mapping[str, object]
+    content: str  # a fingerprint of what it is about, for seeds
+    choices: Mapping[str, str]  # each possible answer, and how the model would write it
+    examples: Sequence[Message] = ()
+    schema: str | None = None
+    more_tokens: int = 0
+    conversations: list[Conversation] = field(default_factory=list)  # one a sample
 
 
-def questions_for(strategy: Strategy, scheme: Scheme, with_cues: bool) -> list[Question]:
-    """Points that the scheme never reads are not asked about. The swapped questions come last."""
-    points, template = rules_for(strategy, scheme).points, strategy.template
-    if not can_answer(strategy, scheme):
-        raise InputError(
-            f"the scheme {scheme.name} compares a start with an end, which this strategy does not ask "
-            "about; use table-1, passage or classification"
-        )
-    match strategy.asks:
-        case "points":  # Table 7's Pi and Pj
-            verbs = {"ss": "starts", "ee": "ends"}
-            questions = [
-                Question(
-                    f"{verbs[point]} {order}",
-                    template,
-                    EVENTS,
-                    (("point", verbs[point]), ("order", order)),
-                    point,
-                    order == "first",
-                )
-                for point, order in product(points, ("first", "later"))
-            ]
-        case "could":  # Table 1's Q1 and Q2
-            needed = {*points, *(point[::-1] for point in points if strategy.both_orders)}
-            questions = [
-                Question(
-                    f"{point} {order}",
-                    template,
-                    strategy.choices or ("yes", "no"),
-                    (("point1", _NOUNS[point[0]]), ("point2", _NOUNS[point[1]]), ("order", order)),
-                    point,
-                    order == "earlier",
-                )
-                for point, order in product(sorted(needed), ("earlier", "later"))
-            ]
-        case "order":
-            questions = [Question("order", template, strategy.choices or ("before", "after"), point="ss")]
-            cues = strategy.cues.items() if with_cues else ()
-            questions += [Question(name, cue.template, cue.choices) for name, cue in cues]
-        case _:
-            questions = [Question(strategy.asks, template)]
-    return questions + [replace(q, swapped=True) for q in questions if strategy.both_orders]
+@dataclass(slots=True)
+class Case:
+    """One pair on its way to a prediction."""
+
+    pair: Pair
+    prompts: Sequence[Prompt] = ()
+    names: Sequence[str] = ()  # of its two events in a passage
+    answers: list[list[Answer]] = field(default_factory=list)  # by sample and prompt
+    verdicts: list[Verdict] = field(default_factory=list)  # by sample

@@ -2,25 +2,25 @@
 
 import math
 import random
-from functools import cache
+from collections.abc import Callable
 
-from llm_etre.algebra import Scheme, load_scheme
 from llm_etre.documents import Pair
 from llm_etre.predictions import Status
-from llm_etre.prompting.conversations import Conversation, ConversationRunner, Prompt
-from llm_etre.prompting.parsing import EventParser, LabelParser, parse_choice
-from llm_etre.prompting.questions import EVENTS
+from llm_etre.prompting.conversations import ConversationRunner
+from llm_etre.prompting.parsing import stated_confidence
+from llm_etre.prompting.questions import Prompt, Question
 from llm_etre.prompting.token_probabilities import choice_probabilities
 from llm_etre.prompting.verdicts import Answer
 
 
 class Reader:
-    def __init__(self, interviewer: ConversationRunner, scheme: Scheme) -> None:
-        self._interviewer = interviewer
-        self._labels = LabelParser(scheme, interviewer.renderer.words)
+    def __init__(self, runner: ConversationRunner) -> None:
+        self._runner, self.is_sampled = runner, bool(runner.temperature)
 
-    def read(self, prompt: Prompt, conversation: Conversation, pair: Pair) -> Answer:
-        reply, question, temperature = conversation.reply, prompt.question, self._interviewer.temperature
+    def read(
+        self, prompt: Prompt, sample: int, pair: Pair, parse: Callable[[Question, str, str, str], str | None]
+    ) -> Answer:
+        reply, temperature = prompt.conversations[sample].reply, self._runner.temperature
         if reply.status is not Status.OK:
             return Answer(None, reply.status, problem=reply.problem)
         if reply.logprobs is not None:
@@ -28,27 +28,15 @@ class Reader:
             value = values[reply.logprobs.index(best)]
             if temperature:  # a sample is a draw from the scores, and costs no second pass
                 weights = [math.exp((logprob - best) / temperature) for logprob in reply.logprobs]
-                seed = self._interviewer.seed(prompt, -1, conversation.sample)
-                value = random.Random(seed).choices(values, weights)[0]
-            return Answer(value, probabilities=dict(zip(values, map(math.exp, reply.logprobs), strict=True)))
+                value = random.Random(self._runner.seed(prompt, -1, sample)).choices(values, weights)[0]
+            scores = dict(zip(values, map(math.exp, reply.logprobs), strict=True))
+            return Answer(value, probabilities=scores, confidence=scores[value])
 
-        pair = pair.swapped() if question.swapped else pair
-        text, words = reply.text or "", (pair.first.text, pair.second.text)
-        if not question.choices:
-            found = self._labels.parse(text, *words)
-        elif question.choices == EVENTS:
-            found = EventParser(**dict(question.variables)).parse(text, *words)
-        elif question.choices == ("before", "after"):  # a reply may say it the other way round
-            found = (_before_or_after().parse(text, *words) or "").lower()
-            found = found if found in question.choices else None
-        else:
-            found = parse_choice(text, question.choices)
-        if found:
-            return Answer(found, probabilities=choice_probabilities(reply.tokens, prompt.choices, found))
-        return Answer(None, Status.UNPARSED, problem="the reply decides nothing")
-
-
-@cache
-def _before_or_after() -> LabelParser:
-    scheme = load_scheme("matres")
-    return LabelParser(scheme, scheme.words)
+        pair, text = pair.swapped() if prompt.question.swapped else pair, reply.text or ""
+        if not (found := parse(prompt.question, text, pair.first.text, pair.second.text)):
+            return Answer(None, Status.UNPARSED, problem="the reply decides nothing")
+        probabilities = choice_probabilities(reply.tokens, prompt.choices, found)
+        confidence = None
+        if self._runner.weighs_votes:
+            confidence = probabilities[found] if probabilities else stated_confidence(text)
+        return Answer(found, probabilities=probabilities, confidence=confidence)

@@ -12,5 +12,5 @@ class Recording:
     backend: Mapping[str, object]  # its identity, can_score and thinks
     max_tokens: int | None
     templates: Mapping[str, str]  # by file name
-    examples: Sequence[Pair]  # those that the prompts show
+    examples: Sequence[Pair]  # those that the prompts show; with retrieval, all that were searched
     replies: Mapping[str, Reply]  # by key

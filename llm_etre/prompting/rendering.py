@@ -1,29 +1,35 @@
 """A strategy's templates, filled in for one pair."""
 
 import random
-import traceback
-from collections.abc import Mapping, Sequence
-from functools import partial
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 
-from jinja2 import FileSystemLoader, StrictUndefined, TemplateNotFound, TemplateSyntaxError, meta
-from jinja2.sandbox import ImmutableSandboxedEnvironment
-
 from llm_etre._util.hashing import derive_seed, fingerprint
-from llm_etre.algebra import Scheme
-from llm_etre.algebra.scheme import spelling
+from llm_etre._util.progress import say
+from llm_etre.algebra import VAGUE, Scheme
+from llm_etre.algebra.order import SIGN, signs_of
 from llm_etre.backends.protocol import Message
 from llm_etre.documents import Pair
-from llm_etre.errors import InputError, first_line, unknown
+from llm_etre.errors import InputError
 from llm_etre.prompting import naming
-from llm_etre.prompting.examples import choose_examples
-from llm_etre.prompting.passages import passages_of
-from llm_etre.prompting.questions import Question, questions_for
-from llm_etre.prompting.strategies import Strategy, prompt_folders
+from llm_etre.prompting.examples import Example, Examples, FewShot
+from llm_etre.prompting.questions import Prompt, Question
+from llm_etre.prompting.strategies import Strategy
+from llm_etre.prompting.templates import Templates
 
-_EXAMPLE = Pair.from_marked("She <e1>packed</e1>, then <e2>left</e2>.")
-# What a template must use, or it would ask the same about every pair or point.
-_NEEDED = {"points": ("point", "order"), "could": ("point1", "point2", "order")}
+SAMPLE_PAIR = Pair.from_marked("She <e1>packed</e1>, then <e2>left</e2>.")
+_UNKNOWN_REPLY = "(the model's reply)"
+
+
+@dataclass(frozen=True, slots=True)
+class RenderedPrompt:
+    """What a model would be sent. A stand-in takes the place of its replies to earlier turns."""
+
+    pair: Pair  # the first of those that share it
+    question: str
+    messages: tuple[Message, ...]
 
 
 class Renderer:
@@ -35,114 +41,134 @@ class Renderer:
         scheme: Scheme,
         seed: int,
         prompts: str | Path | None,
-        examples: str | Path | None = None,
+        examples: "Examples | None" = None,
     ) -> None:
-        self.strategy, self.seed = strategy, seed
-        self.words = scheme.words | {scheme.label(label): word for label, word in strategy.words.items()}
-        if len({spelling(word) for word in self.words.values()} - {""}) < len(self.words):
-            raise InputError(f"each label needs a word of its own, but they are {list(self.words.values())}")
-        self.turns = (*strategy.earlier_turns, strategy.template)
-        self._loader = FileSystemLoader(prompt_folders(prompts), encoding="utf-8-sig")
-        self._environment = ImmutableSandboxedEnvironment(
-            loader=self._loader,
-            undefined=StrictUndefined,
-            trim_blocks=True,
-            lstrip_blocks=True,
-            keep_trailing_newline=True,
-            auto_reload=False,
-        )
-        self._environment.globals.clear()  # copied for every include, and of no use to a prompt
-        self.sources: dict[str, str] = {}
-        self._used = set[str]().union(*map(self._read, strategy.templates))
-        self._questions = questions_for(strategy, scheme, with_cues=True)
+        kind, self.seed = strategy.kind(scheme), seed
+        self._templates = Templates(prompts)
+        for name in strategy.templates:
+            self._templates.read(name)
 
-        if strategy.shots and not examples:
+        if strategy.shots and examples is None:
             raise InputError("few-shot prompts need examples: a training split or a labelled table")
-        self.examples_name = Path(examples or "").name
-        self.shots = (
-            choose_examples(examples, strategy.shots, seed, scheme, strategy.asks, self._questions)
-            if examples and strategy.shots
-            else []
-        )
-        self._shown: list[Message] = []
-        for pair, question, answer in self.shots:
-            text = self._render(question.template, self.variables(pair) | dict(question.variables), ())
-            self._shown += [("user", text), ("assistant", answer if question.choices else self.words[answer])]
+        self.few_shot = None
+        wants_examples = strategy.shots or ("shots" in kind.keys and "shots" not in strategy.model_fields_set)
+        if examples is not None and wants_examples:
+            self.few_shot = FewShot(examples, kind, seed)
+            strategy = strategy.changed({"shots": self.few_shot.shots, "selection": self.few_shot.selection})
+        self.strategy, self.kind = strategy, strategy.kind(scheme)
+        self._shared_turns: Sequence[Message] | None = None
+        if not (self.few_shot and self.few_shot.is_retrieved):
+            self._shared_turns = self.example_turns(SAMPLE_PAIR)
 
         self.preview()
-        for needed in ("text", *_NEEDED.get(strategy.asks, ())):
-            if needed not in self._used:
+        for needed in kind.needed_variables:
+            if needed not in self._templates.variables:
                 raise InputError(f"template {strategy.template} never uses {{{{ {needed} }}}}; add it")
+        for name in self.unused_vars:
+            _warn_once(f"no template of {strategy.template} uses the variable {name}, so it changes nothing")
+
+    @property
+    def sources(self) -> Mapping[str, str]:
+        """The templates, by file name."""
+        return self._templates.sources
+
+    @property
+    def unused_vars(self) -> list[str]:
+        used = self._templates.variables
+        return [name for name in self.strategy.vars if name not in used and "vars" not in used]
 
     @property
     def fingerprint(self) -> str:
-        return fingerprint(self.sources, *self._shown)
+        if self.few_shot and self.few_shot.is_retrieved:
+            return fingerprint(self.sources, self.few_shot.pool.fingerprint)
+        return fingerprint(self.sources, *self._shared_turns or ())
 
-    def preview(self) -> list[tuple[Message, ...]]:
+    def preview(self) -> list[RenderedPrompt]:
         """Every prompt about one pair."""
-        replies = ["(the model's reply)"] * len(self.strategy.earlier_turns)
-        if self.strategy.asks == "passage":
-            variables = [next(passages_of([_EXAMPLE], 0, 2)).variables()]
-        else:
-            variables = [self.variables(pair) for pair in (_EXAMPLE, _EXAMPLE.swapped())]
-        return [self.messages(variables[q.swapped], q, replies) for q in self._questions]
+        return list(self.prompts([SAMPLE_PAIR], self.kind.questions(with_cues=True)))
+
+    def prompts(self, pairs: Iterable[Pair], questions: Sequence[Question]) -> Iterator[RenderedPrompt]:
+        replies, seen = [_UNKNOWN_REPLY] * len(self.strategy.earlier_turns), set()
+        for case in self.kind.cases(list(pairs), questions, self):
+            for prompt in case.prompts:
+                if (messages := self.messages(prompt, replies)) not in seen:
+                    seen.add(messages)
+                    yield RenderedPrompt(case.pair, str(prompt.question), messages)
 
     def variables(self, pair: Pair) -> dict[str, object]:
         """The dearer ones only if a template uses them."""
-        document, first, strategy = pair.document, pair.first, self.strategy
-        labels = list(self.words.values())
+        document, first, strategy, uses = pair.document, pair.first, self.strategy, self._templates.may_use
+        labels = list(self.kind.words.values())
         if strategy.label_order == "reversed":
             labels.reverse()
-        elif strategy.label_order == "shuffled" and "labels" in self._used:
+        elif strategy.label_order == "shuffled" and uses("labels"):
             random.Random(derive_seed(self.seed, pair.fingerprint)).shuffle(labels)
         variables: dict[str, object] = {
-            "text": pair.marked(strategy.markers, strategy.context),
+            "text": pair.marked(strategy.markers, strategy.sentences),
+            "date": document.date or "",
             "event1": first.text,
             "event2": pair.second.text,
             "labels": labels,
             "phrase": partial(naming.phrase, document, first),
         }
-        if self._used & {"name1", "name2"}:
-            variables["name1"], variables["name2"] = naming.names(pair, strategy.context)
-        if "sentence" in self._used:
+        if uses("name1") or uses("name2"):
+            variables["name1"], variables["name2"] = naming.names(pair, strategy.sentences)
+        if uses("sentence"):
             variables["sentence"] = document.excerpt([naming.sentence_of(document, first)])
         return variables
 
-    def messages(
-        self, variables: Mapping[str, object], question: Question, replies: Sequence[str]
-    ) -> tuple[Message, ...]:
+    def messages(self, prompt: Prompt, replies: Sequence[str]) -> tuple[Message, ...]:
         """The conversation up to the turn that follows `replies`."""
-        variables = {**variables, **dict(question.variables)}
-        system = self.strategy.system
-        messages = [("system", self._render(system, variables, ()))] if system else []
-        messages += self._shown if question.template == self.strategy.template else ()
+        question, system = prompt.question, self.strategy.system
+        messages = [("system", self._render(system, prompt.variables, question))] if system else []
+        messages += prompt.examples
         for turn, name in enumerate((*self.strategy.earlier_turns, question.template)[: len(replies) + 1]):
-            messages.append(("user", self._render(name, variables, replies[:turn])))
+            messages.append(("user", self._render(name, prompt.variables, question, replies[:turn])))
             messages += [("assistant", reply) for reply in replies[turn : turn + 1]]
         return tuple(messages)
 
-    def _read(self, name: str) -> set[str]:
-        """Load a template and those that it includes; return the variables that they use."""
-        if name in self.sources:
-            return set()
-        try:
-            self.sources[name] = self._loader.get_source(self._environment, name)[0]
-            tree = self._environment.parse(self.sources[name])
-            variables = meta.find_undeclared_variables(tree)
-        except TemplateNotFound:
-            known = (each for each in self._loader.list_templates() if each.endswith(".jinja"))
-            raise InputError(unknown("template", name, known)) from None
-        except TemplateSyntaxError as error:
-            raise InputError(f"template {name}, line {error.lineno}: {error.message}") from None
-        except UnicodeDecodeError:
-            raise InputError(f"template {name}: not UTF-8 text; save the file as UTF-8") from None
-        return variables.union(*map(self._read, filter(None, meta.find_referenced_templates(tree))))
+    def example_turns(self, pair: Pair) -> Sequence[Message]:
+        """The few-shot examples that go before a question about the pair."""
+        if self._shared_turns is not None:
+            return self._shared_turns
+        turns: list[Message] = []
+        for example, question in self.few_shot.before(pair) if self.few_shot else ():
+            text = self._render(question.template, self.variables(example.pair), question)
+            turns += [("user", text), ("assistant", str(self.right_reply(example, question)))]
+        return turns
 
-    def _render(self, name: str, variables: Mapping[str, object], replies: Sequence[str]) -> str:
-        try:
-            return self._environment.get_template(name).render(variables, replies=list(replies)).strip()
-        except Exception as error:  # a template can raise anything, by dividing by zero for one
-            frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename.endswith(".jinja")]
-            place = f"{Path(frames[-1].filename).name}, line {frames[-1].lineno}" if frames else name
-            known = ", ".join([*variables, "replies"])
-            raise InputError(f"template {place}: {first_line(error)}; its variables are {known}") from None
+    def right_reply(self, example: Example, question: Question) -> str | None:
+        """What a model should say, after a rationale where the strategy reasons. None if it is open."""
+        answer = self.kind.right_answer(question, example.label, example.scheme)
+        if answer is None or not self.strategy.free_text:
+            return answer
+        rationale = example.rationale
+        if not rationale and self.strategy.rationale:
+            variables = self.variables(example.pair) | {"answer": answer, "points": _points(example)}
+            rationale = self._render(self.strategy.rationale, variables, question)
+        if not rationale:
+            _warn_once(
+                "some examples show a bare answer where the strategy asks for reasoning; give them a "
+                "`rationale` column, or use a strategy with a `rationale` template, such as cot-rationales"
+            )
+        return f"{rationale}\nAnswer: {answer}" if rationale else answer
+
+    def _render(
+        self, name: str, variables: Mapping[str, object], question: Question, replies: Sequence[str] = ()
+    ) -> str:
+        own = self.strategy.vars
+        return self._templates.render(
+            name, {**variables, **dict(question.variables), "replies": list(replies), **own, "vars": own}
+        )
+
+
+def _points(example: Example) -> dict[str, str]:
+    """The point relations that the example's label settles."""
+    rules = example.scheme.rules
+    signs = signs_of(rules, example.label) if rules.conditions and example.label != VAGUE else {}
+    return {point: str(r) for point, own in signs.items() for r, sign in SIGN.items() if own == {sign}}
+
+
+@cache  # a grid builds a renderer for each cell
+def _warn_once(message: str) -> None:
+    say(message, warn=True)

@@ -1,11 +1,15 @@
 """Answers, each sample's verdict, and the vote over them."""
 
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from statistics import fmean
 
 from llm_etre.algebra import RELATIONS, VAGUE, PointRelation
-from llm_etre.predictions import UNANSWERED, Status, majority
+from llm_etre.predictions import UNANSWERED, Status
+
+LEAST_WEIGHT = 1e-6  # so that samples which all state no confidence still vote
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,6 +20,7 @@ class Answer:
     status: Status = Status.OK
     probabilities: Mapping[str, float] | None = None
     problem: str = ""
+    confidence: float | None = None  # in `value`, for a weighted vote
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,31 +37,40 @@ class Verdict:
         return None if self.status is Status.UNPARSED else self.label
 
 
-def vote(verdicts: Sequence[Verdict], labels: Sequence[str]) -> Verdict:
+def vote(verdicts: Sequence[Verdict], labels: Sequence[str], weights: Sequence[float] = ()) -> Verdict:
     """Self-consistency. A sample that decides nothing abstains; one that never arrived voids the vote."""
     if len(verdicts) == 1:
         return verdicts[0]
     if missing := [verdict for verdict in verdicts if verdict.status in UNANSWERED]:
         return missing[0]
-    voters = [verdict for verdict in verdicts if verdict.vote]
+    voters = [
+        (v, weight) for v, weight in zip(verdicts, weights or [1] * len(verdicts), strict=True) if v.vote
+    ]
     if not voters:
         return _commonest_status(verdicts)
 
-    counts = Counter(verdict.label for verdict in voters)
-    winner = majority(verdict.vote for verdict in voters)
-    tally = ", ".join(f"{label} {counts[label]}" for label in labels if counts[label])
-    abstained = len(verdicts) - len(voters)
-    reason = f"votes: {tally}" + (f", no answer {abstained}" if abstained else "")
+    totals = {label: math.fsum(weight for v, weight in voters if v.label == label) for label in labels}
+    winners = [label for label, own in totals.items() if math.isclose(own, max(totals.values()))]
+    tally = ", ".join(f"{label} {round(own, 2):g}" for label, own in totals.items() if own)
+    abstained, total = len(verdicts) - len(voters), sum(totals.values())
+    reason = f"{'weighted ' * bool(weights)}votes: {tally}" + f", no answer {abstained}" * bool(abstained)
     # Points are shares of the votes too.
     points = {
-        point: [sum(v.relations[point] is relation for v in voters) / len(voters) for relation in RELATIONS]
-        for point in voters[0].points
+        point: [sum(w for v, w in voters if v.relations[point] is relation) / total for relation in RELATIONS]
+        for point in voters[0][0].points
     }
-    shares = {label: counts[label] / len(voters) for label in labels}
-    if winner is None:
+    shares = {label: own / total for label, own in totals.items()}
+    if len(winners) > 1:
         return Verdict(VAGUE, Status.TIE, reason, shares, dict.fromkeys(points, PointRelation.VAGUE), points)
-    leader = _commonest_status([verdict for verdict in voters if verdict.label == winner])
+    leader = _commonest_status([verdict for verdict, _ in voters if verdict.label == winners[0]])
     return replace(leader, reason=reason, probabilities=shares, points=points)
+
+
+def confidences(samples: Sequence[Sequence[Answer]]) -> list[float]:
+    """Each sample's mean over its answers. One with none gets the others' mean. Empty if none has any."""
+    known = [[a.confidence for a in answers if a.confidence is not None] for answers in samples]
+    means = [fmean(own) for own in known if own]
+    return [max(fmean(own or means), LEAST_WEIGHT) for own in known] if means else []
 
 
 def _commonest_status(verdicts: Sequence[Verdict]) -> Verdict:

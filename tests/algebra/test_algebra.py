@@ -1,3 +1,4 @@
+import pickle
 from itertools import combinations, product
 
 import numpy as np
@@ -116,3 +117,38 @@ def test_the_metrics_test_vector():
 def test_no_label_is_a_miss_and_never_vague():
     s = score(["VAGUE", "BEFORE", "BEFORE"], [None, None, "BEFORE"])
     assert (round(s.accuracy), s.precision, s.recall, s.n_unlabelled) == (33, 100, 50, 2)
+
+
+def test_the_bundled_schemes_keep_their_fingerprints():
+    assert [load_scheme(name).fingerprint[:8] for name in SCHEMES] == ["4b97a883", "ce28f88a", "0e5beeff"]
+
+
+def test_a_rule_implies_its_other_points():
+    rules = 'BEFORE = "es <="\nAFTER = "se >="\nSAME = "ss = and ee ="\nINCLUDES = "ss < and ee >"'
+    scheme = load_scheme(write("s.toml", f"[labels]\n{rules}"))
+    for one, other in product(INTERVALS, repeat=2):
+        (s, e), (t, f) = one, other
+        cases = {"BEFORE": e <= t, "AFTER": f <= s, "SAME": one == other, "INCLUDES": s < t and f < e}
+        assert decode(scheme, answers_of(one, other)) == next((k for k in cases if cases[k]), "VAGUE")
+    assert decode(scheme, answers_of((1, 1), (1, 1))) == "SAME"
+    assert decode(scheme, np.array([[1, 0], [1, 0], [0, 1], [1, 0]])) == "BEFORE"
+    assert scheme.mirrors["BEFORE"] == "AFTER"
+    assert pickle.loads(pickle.dumps(scheme)).fingerprint == scheme.fingerprint
+
+
+def test_rules_that_never_overlap_are_taken_as_written():
+    scheme = load_scheme(write("s.toml", '[labels]\nBEFORE = "es <"\nNOT_BEFORE = "es >="'))
+    assert scheme.rules.points == ("es",)
+
+
+def test_a_plain_list_of_labels_classifies_and_refuses_to_decode():
+    file = write("s.toml", 'labels = ["before", "After", "partly overlaps"]')
+    for source in (file, "before, After,partly overlaps", ["before", "After", "partly overlaps"]):
+        scheme = load_scheme(source)
+        assert scheme.labels == ("BEFORE", "AFTER", "PARTLY_OVERLAPS", "VAGUE")
+        assert scheme.mirrors == {"BEFORE": "AFTER", "AFTER": "BEFORE", "VAGUE": "VAGUE"}
+        with pytest.raises(InputError, match="no rules"):
+            scheme.rules.hard(STATE_ANSWERS)
+    assert load_scheme(scheme.name).fingerprint == scheme.fingerprint
+    with pytest.raises(InputError, match="named twice"):
+        load_scheme("before,BEFORE")

@@ -266,7 +266,7 @@ def test_no_dev_or_test_document_becomes_an_example(corpora, server):
         predictor = PromptPredictor(
             "openai:m", "classification", base_url=server.url, scheme=scheme, examples=source, shots=shots
         )
-        return {pair.document.id for pair, _, _ in predictor.renderer.shots}
+        return {pair.document.id for pair in predictor.recording([]).examples}
 
     held = {pair.document.id for split in ("dev", "test") for pair in load_corpus(f"tbdense:{split}").pairs}
     assert not documents("matres:train", "matres", 400) & held
@@ -294,6 +294,11 @@ def known_intervals(body):
     return {name: {"start": int(start), "end": int(end)} for name, start, end in marked}
 
 
+def passage_reply(text, finish="stop"):
+    """With a token count that fits the prompt, or the server would seem to have cut it."""
+    return completion(text, finish=finish, usage={"prompt_tokens": 400})
+
+
 def tbdense_label(pair):
     (s, e), (t, f) = (map(int, event.text[1:].split("to")) for event in (pair.first, pair.second))
     cases = {"SIMULTANEOUS": (s, e) == (t, f), "BEFORE": e <= t, "AFTER": f <= s}
@@ -310,7 +315,7 @@ def tbdense_label(pair):
     ],
 )
 def test_a_passage_gives_every_pair_from_known_intervals(server, style):
-    server.script = lambda body: style(known_intervals(body))
+    server.script = lambda body: passage_reply(style(known_intervals(body)))
     pairs = story(60)
     pairs += [pair.swapped() for pair in pairs[:9]] + [
         Pair(pairs[0].document, pairs[0].first, pairs[-1].second)
@@ -323,7 +328,7 @@ def test_a_passage_gives_every_pair_from_known_intervals(server, style):
 
 
 def test_a_passage_run_is_decoded_anew_by_all_four_points(ask, cli, server):
-    server.script = lambda body: json.dumps(known_intervals(body))
+    server.script = lambda body: passage_reply(json.dumps(known_intervals(body)))
     write("gold.csv", f"text,label\n{spanned(1, 4).marked()},vague\n{spanned(3, 6).marked()},simultaneous")
     ask(
         write("t.csv", f"text\n{spanned(1, 4).marked()}\n{spanned(3, 6).marked()}"),
@@ -356,7 +361,7 @@ def test_a_passage_run_is_decoded_anew_by_all_four_points(ask, cli, server):
     ],
 )
 def test_a_missing_event_affects_only_its_own_pairs(server, spoil, finish, expected):
-    server.script = lambda body: completion(spoil(json.dumps(known_intervals(body))), finish=finish)
+    server.script = lambda body: passage_reply(spoil(json.dumps(known_intervals(body))), finish=finish)
     for p in PromptPredictor("openai:m", "passage", base_url=server.url).predict(story(6)):
         assert (p.label, p.status) == (
             expected if p.pair.second.id == "e5" else (tbdense_label(p.pair), "ok")
@@ -366,7 +371,7 @@ def test_a_missing_event_affects_only_its_own_pairs(server, spoil, finish, expec
 def test_a_server_without_structured_output_still_answers(server):
     refusal = "response_format is not supported"
     server.script = lambda body: (
-        error(400, refusal) if "response_format" in body else json.dumps(known_intervals(body))
+        error(400, refusal) if "response_format" in body else passage_reply(json.dumps(known_intervals(body)))
     )
     [prediction] = PromptPredictor("openai:m", "passage", base_url=server.url).predict([spanned(1, 2)])
     assert prediction.label == "BEFORE"

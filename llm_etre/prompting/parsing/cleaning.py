@@ -6,6 +6,12 @@ from collections.abc import Container
 
 MAX_CHARACTERS = 20_000  # of a longer reply, only the end is read
 
+_AMOUNT = r"\d{1,3}(?:\.\d{1,9})?(?: ?%| ?(?:/|out of) ?\d{1,3})?"
+CONFIDENCE = re.compile(
+    rf"\bconfidence(?:[ _](?:level|score|is|of))*[\s\"':=*~]{{1,8}}{_AMOUNT}"
+    rf"|(?<![\d.]){_AMOUNT} (?:confiden\w+|sure|certain)\b",
+    re.IGNORECASE,
+)
 _THOUGHTS_END = re.compile(r"</think(?:ing)?>|\[/think\]|<\|channel\|>final<\|message\|>", re.IGNORECASE)
 _THOUGHTS_START = re.compile(r"<think(?:ing)?>|\[think\]|<\|channel\|>analysis", re.IGNORECASE)
 _ANSWER_KEYS = (
@@ -37,6 +43,7 @@ def without_thoughts(reply: str) -> str:
 def clean(reply: str, first: str, second: str, reserved: Container[str] = ()) -> str:
     """`first` and `second` are the events' words; `reserved` words mean a label unless they are quoted."""
     text = _json_answer(without_thoughts(reply)[-MAX_CHARACTERS:]).lower()
+    text = CONFIDENCE.sub("", text)
     text = text.translate({0x2018: "'", 0x2019: "'", 0x201C: '"', 0x201D: '"'})
     text = re.sub(r"\\boxed\{|<answer>", "\nanswer: ", text)
     text = re.sub(r"\\text\w*|</?[a-z]+>|\\|```\w*", "", text).replace("_", " ")

@@ -43,7 +43,7 @@ class Condition:
         return self._truth(answers)
 
     def completed(self) -> str:
-        """With what it implies about the starts and the ends of two intervals: `es <` gives `ss <`, `ee <`."""
+        """With what it implies about two intervals' starts and ends: `es <` gives `ss <`, `ee <`."""
         signs = np.array(sorted(INTERVAL_RELATIONS))
         holding = signs[self.truth(np.stack([signs < 0, signs > 0], -1) * 1.0) > 0]
         if re.search(r"\?|not", self.text.lower()):  # it speaks of unknown orders, which imply nothing

@@ -7,7 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, JsonValue, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
+from pydantic import Field, JsonValue, NonNegativeFloat, NonNegativeInt, PositiveInt, ValidationError, model_validator
 
 from llm_etre._util.files import bundled, read_text
 from llm_etre._util.settings import Settings, read_toml, validate
@@ -35,6 +35,10 @@ _OWN_VARIABLES |= {"replies", "point", "point1", "point2", "order", "events", "a
 _KIND_KEYS = sorted({key for kind in KINDS.values() for key in kind.keys})
 # Recorded only where they are set, so that a run without them has the description that format 1 gave it.
 _OPTIONAL_IN_RECORDS = ("vars", "whole_document", "ranges", "rationale", "vote")
+
+
+class IncoherentStrategy(InputError):
+    """Each key is valid, but together they mean nothing. A grid skips such a cell."""
 
 
 class Cue(Settings):
@@ -82,14 +86,15 @@ class Strategy(Settings):
         for key in _KIND_KEYS:
             if getattr(self, key) and key not in KINDS[self.asks].keys:
                 kinds = " or ".join(asks for asks, kind in KINDS.items() if key in kind.keys)
-                raise ValueError(f"`{key}` needs a strategy that asks for {kinds}")
-        KINDS[self.asks].check(self)
+                raise IncoherentStrategy(f"`{key}` needs a strategy that asks for {kinds}")
+        if problem := KINDS[self.asks].conflict(self):
+            raise IncoherentStrategy(problem)
         if self.earlier_turns and (self.shots or self.cues):
-            raise ValueError("`earlier_turns` cannot be combined with `shots` or `cues`")
+            raise IncoherentStrategy("`earlier_turns` cannot be combined with `shots` or `cues`")
         if self.samples > 1 and self.temperature == 0:
-            raise ValueError(f"{self.samples} samples at temperature 0 would all be the same; raise it")
+            raise IncoherentStrategy(f"{self.samples} samples at temperature 0 would all be the same; raise it")
         if self.early_stop and self.vote == "confidence":
-            raise ValueError("`early_stop` counts whole votes, and cannot be combined with a weighted vote")
+            raise IncoherentStrategy("`early_stop` counts whole votes, and cannot be combined with a weighted vote")
         if taken := self.vars.keys() & _OWN_VARIABLES:
             raise ValueError(f"vars.{min(taken)}: templates have a variable of that name already; rename it")
         return self
@@ -115,7 +120,12 @@ class Strategy(Settings):
             value = {entry: value} if entry else value
             is_merged = value and isinstance(value, Mapping) and isinstance(settings.get(key), dict)
             settings[key] = {**settings[key], **value} if is_merged else value
-        return validate(Strategy, settings, source)
+        try:
+            return validate(Strategy, settings, source)
+        except InputError as error:  # pydantic has wrapped the cause
+            cause = error.__context__
+            inner = cause.errors()[0].get("ctx", {}).get("error") if isinstance(cause, ValidationError) else None
+            raise (IncoherentStrategy(str(error)) if isinstance(inner, IncoherentStrategy) else error) from None
 
     def record(self) -> dict[str, Any]:
         """As plain data, which `from_record` reads."""

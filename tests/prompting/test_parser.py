@@ -3,12 +3,12 @@ import random
 import pytest
 
 from llm_etre import load_scheme
-from llm_etre.prompting.parsing import EventParser, LabelParser
+from llm_etre.prompting.parsing import EventParser, LabelParser, stated_confidence
 
 SCHEME = load_scheme("tbdense")
 PARSER = LabelParser(SCHEME, SCHEME.words)
 LABELS = {
-    "BEFORE": [
+    "BEFORE": ['The answer is after. Wait, no: before.','Answer: after\nActually, it is before.','Answer: after. No, sorry, before.','Answer: after. Hmm, wait. event_1 happened before event_2.','The answer is after - wait, no, before.','After. I mean before.','Answer: after\nCorrection: before','Answer: after. Scratch that: before',"Answer: before\nExplanation: from event_2's side, the relation is after.",'Answer: before\n\nSeen from event_2, the relation is after.','Answer: before. The relation of event_2 to event_1 is after.',"Answer: before. Conversely, event_2's relation is after.",'Answer: before\nExplanation: event_2 happens after event_1, so the relation is after from its point of view.','Answer: before. For event_2, the answer would be after.','Answer: before\nShe left after packing, so event_2 is after.','Answer: before. The inverse relation is after.','Answer: before\nThe leaving is the result: after the packing.','Answer: before\nExplanation: the relation is after for event_2.',"Before. From event_2's perspective, it is after.","From event_2's point of view, the relation is after.",'Answer: before. However, one could argue that it is vague.','Answer: before. In fact, event_2 happened long after event_1.','Answer: before. However, the text is unclear about the exact timing.','Answer: before. Wait, is it after? No, before.','Answer: before. Actually she left after the storm.','BEFORE(event_1, event_2)','AFTER(event_2, event_1)','before(packed, left)','(event_1, BEFORE, event_2)','Answer: AFTER(e2,e1)','event_1 --BEFORE--> event_2','before (she left after)','Before (not after)','Before [the trip includes both]','Answer: before (it includes a pause)','before (event_2 is after)','BEFORE (i.e., the leaving comes later)','Before (as opposed to after)','before (they are not simultaneous, and the order is not vague)','[before]','Answer: (before)','Before (confidence: 80%)','Answer: before\nConfidence: 80%','before, 90% sure','The relation is after. Hmm, on second thought, the relation is before.',
         "before",
         "**BEFORE**.",
         "`Before`",
@@ -49,26 +49,26 @@ LABELS = {
         "1. before: no\n2. includes: no\nI choose after.",
         "event_1 happened later than event_2",
     ],
-    "INCLUDES": [
+    "INCLUDES": ['Includes (event_1 starts before and ends after event_2)','includes (starts before, ends after)','IS_INCLUDED(event_2, event_1)',
         "Includes",
         "event_2 is included in event_1",
         "event_2 happened during event_1",
         "event_1 starts before event_2. event_1 ends after event_2. event_1 includes event_2.",
     ],
-    "IS_INCLUDED": [
+    "IS_INCLUDED": ['Is included (it starts after and ends before)','Answer: is included [starts after, ends before]',
         "IS_INCLUDED",
         "is-included",
         "Included in",
         "event_2 includes event_1",
         "The answer is is included.",
     ],
-    "SIMULTANEOUS": [
+    "SIMULTANEOUS": ['They happen at the same time.','Both events occur simultaneously.','The two events take place at the same time','They both happened at roughly the same time.','SIMULTANEOUS(event_1, event_2)','These events are concurrent.','Simultaneous (neither is before or after)',
         "simultaneous",
         "event_1 and event_2 happened at the same time.",
         "They are simultaneous.",
     ],
-    "VAGUE": ["Vague", "The order cannot be determined.", "Answer: vague (it could be before or after)"],
-    None: [
+    "VAGUE": ['Vague (could be before or after)','vague (before or after)','Their order is unclear.',"Vague", "The order cannot be determined.", "Answer: vague (it could be before or after)"],
+    None: ['before (or after)','Answer: after. Wait, no.','They do not happen at the same time.','They might happen at the same time.','The answer is after. Wait, no: before or includes.','Answer: before (or maybe after)','The bombs went off at the same time as the parade.',
         "",
         "I don't know.",
         "before or after",
@@ -91,7 +91,7 @@ LABELS = {
     ],
 }
 FIRST = {
-    "event_1": [
+    "event_1": ["The answer is event_2. Wait, no: event_1.","event_1 (not event_2)","Event 1 (it causes event_2)",
         "Event_1",
         "**event_1**",
         "event 1.",
@@ -189,3 +189,21 @@ def test_any_reply_gives_a_label_or_nothing():
             "event_2",
             None,
         )
+
+
+@pytest.mark.parametrize(
+    ("reply", "confidence"),
+    [
+        ("Answer: before\nConfidence: 80%", 0.8),
+        ("**Confidence:** 0.75", 0.75),
+        ('{"answer": "before", "confidence": 65}', 0.65),
+        ("Before. Confidence: 7/10", 0.7),
+        ("Confidence: 20%. No, I am 90% sure.", 0.9),
+        ("Confidence: 1%", 0.01),
+        ("Confidence: high", None),
+        ("Confidence: 120%", None),
+        ("Prices rose 5% before.", None),
+    ],
+)
+def test_a_stated_confidence(reply, confidence):
+    assert stated_confidence(reply) == confidence

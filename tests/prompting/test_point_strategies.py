@@ -2,6 +2,7 @@ import json
 import math
 import random
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -135,6 +136,8 @@ def test_table_1_gives_all_of_allens_relations_and_unknown(server, both_orders):
         ("No, it did not happen before.", "no"),
         ("Yes, it could.", "yes"),
         ("True", "yes"),
+        ("The answer is yes. Wait, no.", "no"),
+        ("Answer: no. Wait, actually yes.", "yes"),
         ("It came later, so the answer is no.", "no"),
         ('{"answer": "yes"}', "yes"),
         ("<think>no</think>Yes", "yes"),
@@ -366,6 +369,38 @@ def test_a_missing_event_affects_only_its_own_pairs(server, spoil, finish, expec
         assert (p.label, p.status) == (
             expected if p.pair.second.id == "e5" else (tbdense_label(p.pair), "ok")
         )
+
+
+@pytest.mark.parametrize(
+    ("second", "label"),
+    [
+        ('{"start": "30..40", "end": "35..50"}', "BEFORE"),
+        ('{"start": [30, 40], "end": [35, 50]}', "BEFORE"),
+        ('{"start": "30-40", "end": 50}', "BEFORE"),
+        ('{"start": "-5..-3", "end": "-2..5"}', "AFTER"),
+        ('{"start": "5..30", "end": "5..30"}', "VAGUE"),
+        ('{"start": "0..5", "end": "25..90"}', "IS_INCLUDED"),
+        ('{"start": 15, "end": 15}', "INCLUDES"),
+        ('{"start": 30, "end": "?"}', "VAGUE"),
+        ("30..40 to 50", "BEFORE"),
+    ],
+)
+def test_a_passage_reads_ranges_and_moments(server, second, label):
+    server.script = lambda body: passage_reply(f'{{"e1": {{"start": 10, "end": 20}}, "e2": {second}}}')
+    [prediction] = PromptPredictor("openai:m", "passage", base_url=server.url).predict([spanned(1, 2)])
+    assert (prediction.label, prediction.status) == (label, "ok")
+
+
+def test_a_passage_shows_the_date_and_on_request_the_whole_document(server):
+    pair = story(30)[0]
+    dated = replace(pair, document=replace(pair.document, date="1998-02-13"))
+
+    def shown(strategy, *pairs):
+        prompts = PromptPredictor("openai:m", strategy, base_url=server.url).render(pairs)
+        return [prompt.messages[0][1] for prompt in prompts]
+
+    assert ["written on 1998-02-13" in text for text in shown("passage", pair, dated)] == [False, True]
+    assert [shown(name, pair)[0].count("took place") for name in ("passage", "passage-document")] == [1, 10]
 
 
 def test_a_server_without_structured_output_still_answers(server):

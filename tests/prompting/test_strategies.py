@@ -1,11 +1,15 @@
+import math
 from collections import Counter
+from inspect import signature
 from itertools import product
 
 import pytest
 from conftest import SENTENCE, numbered_pairs, write
 from mock_server import completion, prompt_of
 
-from llm_etre import Pair, PromptPredictor
+from llm_etre import InputError, Pair, PromptPredictor, load_corpus
+from llm_etre.backends import ModelSettings
+from llm_etre.prompting.predictor import PromptSettings
 
 QUESTIONS = ["starts first", "starts later", "ends first", "ends later"]
 PAPER = [
@@ -78,6 +82,66 @@ def test_votes(ask, server, replies, expected):
     [row] = ask(SENTENCE, "-s", "cot", "--samples", 4, "--temperature", 0.9).rows
     assert (row["label"], row["status"], row["confidence"]) == expected
     assert [(body["n"], body["temperature"]) for body in server.bodies] == [(4, 0.9)]
+
+
+def test_votes_weighted_by_stated_confidence(server):
+    replies = ["Answer: after\nConfidence: 95%", "before (confidence: 30%)", "Before, 40% sure", "hm"]
+    server.script = lambda body: completion(*replies)
+
+    def predict(**settings):
+        predictor = PromptPredictor("openai:m", "cot-confidence", base_url=server.url, samples=4, store=False, **settings)
+        return predictor.predict([Pair.from_marked(SENTENCE)])[0]
+
+    weighted = predict()
+    assert (weighted.label, weighted.confidence) == ("AFTER", pytest.approx(0.95 / 1.65))
+    assert predict(vote="majority").label == "BEFORE"
+    replies = ["after", "before", "before", "hm"]
+    assert (predict().label, "not weighted" in predict().note) == ("BEFORE", True)
+
+
+def test_votes_weighted_by_logprobs(server):
+    def answer(body):
+        assert body["logprobs"]
+        reply = completion("after", "before", "before")
+        for choice, p in zip(reply["choices"], (0.9, 0.4, 0.4), strict=True):
+            own = {"token": choice["message"]["content"], "logprob": math.log(p)}
+            other = {"token": "vague", "logprob": math.log(1 - p)}
+            choice["logprobs"] = {"content": [own | {"top_logprobs": [own, other]}]}
+        return reply
+
+    server.script = answer
+    predictor = PromptPredictor("openai:m", "classification", base_url=server.url, samples=3, vote="confidence")
+    [prediction] = predictor.predict([Pair.from_marked(SENTENCE)])
+    assert (prediction.label, prediction.reason) == ("AFTER", "weighted votes: BEFORE 0.8, AFTER 0.9")
+
+
+def test_a_plain_list_of_labels_is_a_scheme_for_classification(cli, ask, server):
+    server.script = lambda body: "event_2 happened before event_1" if "overlap" in prompt_of(body) else "hm"
+    model = ("-m", "openai:m", "--base-url", server.url, "--scheme", "before,after,overlap")
+    assert cli("predict", SENTENCE, *model).column("label") == ["AFTER"]
+    assert "use classification" in cli("predict", SENTENCE, *model, "-s", "unified", code=2).err
+
+
+def test_every_setting_has_a_keyword_and_none_is_dropped(server):
+    assert {*ModelSettings.model_fields, *PromptSettings.model_fields} <= {*signature(PromptPredictor.__init__).parameters}
+    with pytest.raises(InputError, match="did you mean 'samples'"):
+        PromptPredictor(sample=3)
+    backend = PromptPredictor("openai:m", base_url=server.url).backend
+    assert PromptPredictor(backend, max_tokens=7).describe()["max_tokens"] == 7
+    for setting in ({"max_cost": 0}, {"api_key": "k"}, {"timeout": 5}):
+        with pytest.raises(InputError, match=f"{min(setting)} cannot reach"):
+            PromptPredictor(backend, **setting)
+
+
+def test_rendered_prompts_are_those_that_are_sent(server):
+    pairs = load_corpus(numbered_pairs(3)).pairs
+    for strategy in ("unified", "cues", "cot-self-consistency", "passage"):
+        server.bodies.clear()
+        predictor = PromptPredictor("openai:m", strategy, base_url=server.url)
+        rendered = [prompt.messages[-1][1] for prompt in predictor.render(pairs)]
+        assert not server.bodies
+        predictor.predict(pairs)
+        assert sorted(rendered) == sorted(map(prompt_of, server.bodies))
 
 
 def test_more_samples_reuse_the_earlier_ones(ask, server):

@@ -35,9 +35,10 @@ class QuestionKind(ABC):
         if len({spelling(word) for word in self.words.values()} - {""}) < len(self.words):
             raise InputError(f"each label needs a word of its own, but they are {list(self.words.values())}")
 
-    @classmethod  # noqa: B027 - most kinds have nothing to check
-    def check(cls, strategy: "Strategy") -> None:
-        """Raise ValueError for settings that this kind cannot follow."""
+    @classmethod
+    def conflict(cls, strategy: "Strategy") -> str | None:
+        """Why this kind cannot follow the strategy's settings."""
+        return None
 
     @property
     def rules(self) -> Rules:

@@ -129,9 +129,10 @@ class OrderQuestion(PointQuestions):
     evidence = OrderEvidence
 
     @classmethod
-    def check(cls, strategy: "Strategy") -> None:
+    def conflict(cls, strategy: "Strategy") -> str | None:
         if not strategy.both_orders or "order" in strategy.cues:
-            raise ValueError("a strategy that asks for the order does so in both, and no cue has that name")
+            return "a strategy that asks for the order does so in both, and no cue has that name"
+        return None
 
     def _questions(self, with_cues: bool) -> list[Question]:
         strategy = self.strategy

@@ -50,6 +50,7 @@ def clean(reply: str, first: str, second: str, reserved: Container[str] = ()) ->
     text = _NAMED.sub(lambda match: "E1" if match[1] == "1" or match[2] == "one" else "E2", text)
     text = _ORDINAL.sub(lambda match: "E1" if (match[1] or match[2]) in ("first", "former") else "E2", text)
     text = _name_events(text, first.lower(), second.lower(), reserved)
+    text = re.sub(r"(?<=\w) ?\[([^\[\]\n]{0,300})\]", r" (\1)", text)
     text = re.sub(r"(?<![a-z])'|'(?![a-z])|[*#`\"$\[\]{}|>]", " ", text)
     text = re.sub(r"[^\S\n]+", " ", text)
     # `event_1 ("packed")` is one mention.

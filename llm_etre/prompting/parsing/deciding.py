@@ -17,13 +17,25 @@ ClauseReader = Callable[[str], list[Claim]]
 
 NEGATION = re.compile(r"\b(?:not|no|never|neither|nor|cannot|rather than|instead of|than just)\b|n't\b")
 _ANNOUNCEMENT = re.compile(
-    r"\b(?:answer|label|relation(?:ship)?|conclusion|verdict|choice|option|result)\b"
+    r"\b(?:answer|label|conclusion|verdict|choice|(?P<describes>relation(?:ship)?|option|result))\b"
     r"(?: (?:between|from|of|to|for)\b[^:.\n]{0,60}?)?"
     r"(?: ?(?::|=| -)| (?:is|would be|should be|must be|will be)\b:?)\s*"
     r"|\bi (?:would )?(?:choose|pick|select|go with)\b:?\s*"
 )
 _CONCLUSION = re.compile(r"\b(?:therefore|thus|hence|so|overall|in conclusion|in summary|consequently)\b")
-_REVISION = re.compile(r"\b(?:actually|wait|however|correction|on reflection|in fact)\b")
+_REVISION = re.compile(r"\b(?:actually|wait|however|in fact)\b")
+# At the start of a clause. A retraction takes back all that went before, and second thoughts may.
+_CORRECTION = re.compile(
+    r"(?:(?<=[.!?,;:(\n\u2013\u2014-])|(?<=\bbut)) ?(?:"
+    r"(?P<retracts>(?:wait|actually|sorry|oh|hmm+)[ ,.!-]{1,4}(?P<no>no)(?= ?(?:[,.:;!\n\u2013\u2014-]|$))"
+    r"|no,? (?:wait|sorry)|scratch that|correction ?:|my mistake|that(?:'s| is| was) (?:wrong|incorrect))"
+    r"|wait|actually|sorry|i meant?|on reflection|on second thoughts?)(?!\w)[ ,.:;!\u2013\u2014-]*"
+)
+# Brackets after a word, unless they hold an event's name, the answer or a correction.
+_REMARK = re.compile(
+    r"(?<=[\w.])(?<!\bis)(?<!\bbe) {0,2}\((?! ?E[12] ?\)| ?(?:wait|actually|sorry)\b|[^()]{0,20}\banswer\b)"
+    r"[^()\n]{0,300}\)"
+)
 _HEDGE = re.compile(
     r"\b(?:if|whether|could|might|may|either|suppose|would mean|unless|options|choices|one of"
     r"|let's|need to)\b"
@@ -38,9 +50,30 @@ _REASON = re.compile(
 
 
 def decide(text: str, read: ClauseReader) -> str | None:
+    """What the reply says after it last corrects itself. A remark in brackets counts if nothing else does."""
+    text = re.sub(r"\((or\b[^()\n]{0,300})\)", r"\1", text)  # a second answer is no remark
+    plain = _REMARK.sub("", text)
+    return _last_word(plain, read) or (_last_word(text, read) if plain != text else None)
+
+
+def _last_word(text: str, read: ClauseReader) -> str | None:
+    for correction in reversed(list(_CORRECTION.finditer(text))[-5:]):
+        if found := _decision(text[correction.end() :], read):
+            return found
+        if correction["retracts"]:  # to a question of yes or no, "wait, no" is the new answer
+            return _decision(correction["no"] or "", read)
+    return _decision(text, read)
+
+
+def _decision(text: str, read: ClauseReader) -> str | None:
     """The last announced answer; or else the weightiest claim, if those of its weight agree."""
-    for announcement in reversed(list(_ANNOUNCEMENT.finditer(text))[-20:]):
-        opening = re.split(r"[.!?\n]", text[max(0, announcement.start() - 200) : announcement.start()])[-1]
+    announcements = [
+        (each, re.split(r"[.!?\n]", text[max(0, each.start() - 200) : each.start()])[-1])
+        for each in reversed(list(_ANNOUNCEMENT.finditer(text))[-20:])
+    ]
+    # An explanation also says "the relation is ...", so that yields to "the answer is ..." unless it concludes.
+    announcements.sort(key=lambda each: bool(each[0]["describes"]) and not _CONCLUSION.search(each[1]))
+    for announcement, opening in announcements:
         sentence = _SENTENCE.search(text, announcement.end())
         if (
             not sentence

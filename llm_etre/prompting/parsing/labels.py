@@ -14,6 +14,14 @@ _OBJECT = re.compile(
     r"(?: (?:than|to|with|as|in|by|of|the|an?|event|that|was|were|has|had))*(?: \w+){0,2}? (E[12])\b"
 )
 _REVERSED_RELATION = re.compile(r"\brelation\w* (?:between E2 and|(?:from|of) E2 to) E1 ?(?:is:?|:) ?")
+# A sentence that gives the relation as the second event has it.
+_OTHER_SIDE = re.compile(
+    r"\b(?:(?:seen |viewed )?from (?:E2|its) ?'?s? (?:side|perspective|point of view|viewpoint|standpoint)"
+    r"|from the (?:side|perspective|point of view|viewpoint|standpoint) of E2|(?:seen|viewed) from E2"
+    r"|for E2(?= ?(?:[,:]|$))|E2 ?'?s(?= relation)|(?:inverse|reversed?|converse|opposite)(?= relation| label))\b"
+)
+_IT_IS = re.compile(r"\b(?:relation\w*|answer|label|it)(?: (?:is|would be)\b:?| ?:)")
+_BOTH_EVENTS = re.compile(r"\b(?:they|both|events|the two)\b")
 # All that may stand beside a label that is given on its own.
 _FILLER = re.compile(
     r"\b(?:it|it's|this|that|the|is|was|be|they|are|i|think|say|would|most|likely|clearly|probably|definitely"
@@ -32,6 +40,11 @@ class LabelParser:
         longest_first = sorted(self._phrases, key=len, reverse=True)
         patterns = ("[ '/-]{1,3}".join(map(re.escape, phrase.split())) for phrase in longest_first)
         self._mention = re.compile(rf"\b(?:{'|'.join(patterns)})\b")
+        label = f"(?P<label>{self._mention.pattern})"
+        self._notations = [  # BEFORE(E1, E2) and E1 -BEFORE-> E2
+            re.compile(rf"{label} ?\( ?(?P<subject>E[12]) ?[,;] ?(?P<object>E[12]) ?\)"),
+            re.compile(rf"(?P<subject>E[12]) ?-+ ?{label} ?-+ ?(?P<object>E[12])"),
+        ]
 
     def parse(self, reply: str, first: str, second: str) -> str | None:
         if (
@@ -42,7 +55,10 @@ class LabelParser:
         ):
             return label
         text = clean(reply, first, second, self._reserved)
-        return decide(_REVERSED_RELATION.sub(r"answer: E2 ", text), self._read)
+        for notation in self._notations:
+            text = notation.sub(r"\g<subject> \g<label> \g<object>", text)
+        text = re.sub(r"[^.!?;\n]+", _with_its_subject, _REVERSED_RELATION.sub(r"relation: E2 ", text))
+        return decide(text, self._read)
 
     def _read(self, clause: str) -> list[Claim]:
         mentions = list(self._mention.finditer(clause))
@@ -83,6 +99,8 @@ class LabelParser:
                     else Weight.ASIDE,
                 )
             ]
+        if self._mirrors.get(label) == label and dangling and _BOTH_EVENTS.search(before):
+            return [(label, Weight.STATEMENT)]  # "they happen at the same time"
         if target:
             if subjects[-1:] == [target[1]]:
                 return []
@@ -107,6 +125,12 @@ class LabelParser:
         spans_the_gap = other is not None and bool(own[1]) != bool(other[1])  # "ends before E2 starts"
         settles = spans_the_gap or (bool(own[1]) and not self._reads_ends)
         return Weight.STATEMENT if settles else Weight.ASIDE
+
+
+def _with_its_subject(sentence: re.Match[str]) -> str:
+    """ "From E2's side, the relation is after" says that E2 is after."""
+    plain, is_from_other_side = _OTHER_SIDE.subn("", sentence[0])
+    return _IT_IS.sub("E2 is", plain) if is_from_other_side else sentence[0]
 
 
 def _is_about_order(text: str) -> bool:

@@ -16,6 +16,7 @@ from llm_etre.corpora.held_out import without_held_out
 from llm_etre.documents import Corpus, Pair
 from llm_etre.errors import InputError
 from llm_etre.leaks import fingerprints
+from llm_etre.prompting.judging import text_order
 from llm_etre.prompting.kinds import QuestionKind
 from llm_etre.prompting.questions import Question
 from llm_etre.prompting.retrieval import PairIndex
@@ -145,7 +146,7 @@ class FewShot:
                 "none of the strategy's questions, or a benchmark's dev or test text",
                 warn=True,
             )
-        self.selection = strategy.selection
+        self.selection, self._shows_rationales = strategy.selection, strategy.free_text
         # All that a prompt may show.
         self.candidates = pool.examples if self.is_retrieved else pool.examples[: self.shots]
         if self.selection in ("balanced", "scheme"):
@@ -165,9 +166,17 @@ class FewShot:
         """The examples take turns among the questions that their labels settle."""
         chosen = self.candidates
         if self.is_retrieved:  # the most similar stands next to the question
-            chosen = [chosen[number] for number in reversed(self.pool.index.nearest(pair, self.shots))]
+            numbers = reversed(self.pool.index.nearest(pair, self.shots))
+            chosen = [self._facing(pair, chosen[number]) for number in numbers]
         settled = (self.pool.settled[example.label] for example in chosen)
         return [
-            (example, self._questions[numbers[turn % len(numbers)]])
-            for turn, (example, numbers) in enumerate(zip(chosen, settled, strict=True))
+            (example, self._questions[own[turn % len(own)]])
+            for turn, (example, own) in enumerate(zip(chosen, settled, strict=True))
         ]
+
+    def _facing(self, pair: Pair, example: Example) -> Example:
+        """Asked in the pair's direction through the text, so that a like case has a like answer."""
+        if text_order(example.pair) == text_order(pair) or (example.rationale and self._shows_rationales):
+            return example
+        swapped = example.swapped()
+        return swapped if swapped and swapped.label in self.pool.settled else example

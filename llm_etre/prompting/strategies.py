@@ -7,7 +7,15 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, JsonValue, NonNegativeFloat, NonNegativeInt, PositiveInt, ValidationError, model_validator
+from pydantic import (
+    Field,
+    JsonValue,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveInt,
+    ValidationError,
+    model_validator,
+)
 
 from llm_etre._util.files import bundled, read_text
 from llm_etre._util.settings import Settings, read_toml, validate
@@ -92,9 +100,13 @@ class Strategy(Settings):
         if self.earlier_turns and (self.shots or self.cues):
             raise IncoherentStrategy("`earlier_turns` cannot be combined with `shots` or `cues`")
         if self.samples > 1 and self.temperature == 0:
-            raise IncoherentStrategy(f"{self.samples} samples at temperature 0 would all be the same; raise it")
+            raise IncoherentStrategy(
+                f"{self.samples} samples at temperature 0 would all be the same; raise it"
+            )
         if self.early_stop and self.vote == "confidence":
-            raise IncoherentStrategy("`early_stop` counts whole votes, and cannot be combined with a weighted vote")
+            raise IncoherentStrategy(
+                "`early_stop` counts whole votes, and cannot be combined with a weighted vote"
+            )
         if taken := self.vars.keys() & _OWN_VARIABLES:
             raise ValueError(f"vars.{min(taken)}: templates have a variable of that name already; rename it")
         return self
@@ -124,8 +136,12 @@ class Strategy(Settings):
             return validate(Strategy, settings, source)
         except InputError as error:  # pydantic has wrapped the cause
             cause = error.__context__
-            inner = cause.errors()[0].get("ctx", {}).get("error") if isinstance(cause, ValidationError) else None
-            raise (IncoherentStrategy(str(error)) if isinstance(inner, IncoherentStrategy) else error) from None
+            inner = (
+                cause.errors()[0].get("ctx", {}).get("error") if isinstance(cause, ValidationError) else None
+            )
+            raise (
+                IncoherentStrategy(str(error)) if isinstance(inner, IncoherentStrategy) else error
+            ) from None
 
     def record(self) -> dict[str, Any]:
         """As plain data, which `from_record` reads."""

@@ -72,6 +72,9 @@ def test_the_most_similar_example_stands_last_and_is_never_from_the_pairs_own_te
         for words in ("had <e2>sailed</e2>", "will <e2>sail</e2>")
     )
     assert (past, future) == (["before", "after"], ["after", "before"])
+    backwards = shown(text="Al <e2>said</e2> the ship had <e1>sailed</e1>.", **settings)
+    assert [reply for _, reply in backwards] == ["after", "before"]
+    assert "He ***said that it had ###rained." in backwards[-1][0]
     own = shown(text="We <e1>ate</e1> and then <e2>paid</e2>.", **settings | {"shots": 4})
     assert len(own) == 3
     assert not any("paid" in prompt for prompt, _ in own)
@@ -129,7 +132,10 @@ def test_a_model_that_learnt_the_exported_chats_gives_the_gold_labels(server, st
         corpus = intervals_corpus(seed)
         count = export_chats(corpus, "chats.jsonl", strategy, overwrite=True)
         chats = [json.loads(line)["messages"] for line in Path("chats.jsonl").read_text().splitlines()]
-        assert (len(chats), {tuple(m["role"] for m in chat) for chat in chats}) == (count, {("user", "assistant")})
+        assert (len(chats), {tuple(m["role"] for m in chat) for chat in chats}) == (
+            count,
+            {("user", "assistant")},
+        )
         replies = {question["content"]: reply["content"] for question, reply in chats}
         predictor = PromptPredictor("openai:m", strategy, base_url=server.url, store=False)
         for prediction, gold in zip(predictor.predict(corpus.pairs), corpus.labels, strict=True):

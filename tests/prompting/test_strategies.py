@@ -89,7 +89,9 @@ def test_votes_weighted_by_stated_confidence(server):
     server.script = lambda body: completion(*replies)
 
     def predict(**settings):
-        predictor = PromptPredictor("openai:m", "cot-confidence", base_url=server.url, samples=4, store=False, **settings)
+        predictor = PromptPredictor(
+            "openai:m", "cot-confidence", base_url=server.url, samples=4, store=False, **settings
+        )
         return predictor.predict([Pair.from_marked(SENTENCE)])[0]
 
     weighted = predict()
@@ -110,7 +112,9 @@ def test_votes_weighted_by_logprobs(server):
         return reply
 
     server.script = answer
-    predictor = PromptPredictor("openai:m", "classification", base_url=server.url, samples=3, vote="confidence")
+    predictor = PromptPredictor(
+        "openai:m", "classification", base_url=server.url, samples=3, vote="confidence"
+    )
     [prediction] = predictor.predict([Pair.from_marked(SENTENCE)])
     assert (prediction.label, prediction.reason) == ("AFTER", "weighted votes: BEFORE 0.8, AFTER 0.9")
 
@@ -123,7 +127,9 @@ def test_a_plain_list_of_labels_is_a_scheme_for_classification(cli, ask, server)
 
 
 def test_every_setting_has_a_keyword_and_none_is_dropped(server):
-    assert {*ModelSettings.model_fields, *PromptSettings.model_fields} <= {*signature(PromptPredictor.__init__).parameters}
+    assert {*ModelSettings.model_fields, *PromptSettings.model_fields} <= {
+        *signature(PromptPredictor.__init__).parameters
+    }
     with pytest.raises(InputError, match="did you mean 'samples'"):
         PromptPredictor(sample=3)
     backend = PromptPredictor("openai:m", base_url=server.url).backend

@@ -75,7 +75,7 @@ def test_a_senseless_combination_is_told_from_a_wrong_value():
 @pytest.mark.parametrize(
     "body",
     [
-        "{% for a in text * 99 %}{% for b in text * 99 %}{% for c in text %}{% endfor %}{% endfor %}{% endfor %}",
+        "{% for a in text * 99 %}{% for b in text * 99 %}{% endfor %}{% endfor %}",
         "{% set t = text * 999 %}{% for a in t %}{% for b in t if false %}{% endfor %}{% endfor %}",
         "{% macro f(n) %}{% if n %}{{ f(n - 1) }}{{ f(n - 1) }}{% endif %}{% endmacro %}{{ f(60) }}",
         "{{ 'x' * 10**11 }}",
@@ -86,7 +86,9 @@ def test_a_senseless_combination_is_told_from_a_wrong_value():
 )
 def test_a_template_that_would_hang_is_refused(cli, body):
     write("mine/big.jinja", "{{ text }}\n" + body)
-    assert "big.jinja, line 2: it takes over" in cli("prompts", "show", "big", "--prompts", "mine", code=2).err
+    assert (
+        "big.jinja, line 2: it takes over" in cli("prompts", "show", "big", "--prompts", "mine", code=2).err
+    )
 
 
 def test_the_limits_leave_ordinary_jinja_as_it_is(rendered):
@@ -95,7 +97,8 @@ def test_the_limits_leave_ordinary_jinja_as_it_is(rendered):
         "mine/ask.jinja",
         "{% from '_macros.jinja' import box %}{% filter upper %}{{ text }}{% endfilter %}"
         "{% for x in ['a', 'b', 'c'] if x != 'b' %}{{ loop.index }}/{{ loop.length }}{{ x }}{% endfor %}"
-        "{% call box(n=2) %}{{ missing | default(2 ** 3 + 1) }}{% endcall %}{% set s | trim %} z {% endset %}{{ s }}"
+        "{% call box(n=2) %}{{ missing | default(2 ** 3 + 1) }}{% endcall %}"
+        "{% set s | trim %} z {% endset %}{{ s }}"
         "{% for x in [] %}{% else %}!{% endfor %}",
     )
     assert rendered("ask") == "SHE ###PACKED, THEN ***LEFT.1/2a2/2c[[9]z!"

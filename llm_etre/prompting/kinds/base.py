@@ -87,13 +87,13 @@ class PairQuestions(QuestionKind):
 
     def cases(self, pairs: Sequence[Pair], questions: Sequence[Question], renderer: "Renderer") -> list[Case]:
         choices = [dict(zip(q.choices, q.choices, strict=True)) or self.words for q in questions]
-        cases = []
+        cases, template = [], self.strategy.template  # a cue has another, and gets no examples
         for pair in pairs:
             sides = [pair, pair.swapped()] if self.strategy.both_orders else [pair]
             about = [(renderer.variables(side), side.fingerprint) for side in sides]
-            examples = renderer.example_turns(pair)
+            examples = [renderer.example_turns(side) for side in sides]
             prompts = [
-                Prompt(q, *about[q.swapped], own, examples if q.template == self.strategy.template else ())
+                Prompt(q, *about[q.swapped], own, examples[q.swapped] if q.template == template else ())
                 for q, own in zip(questions, choices, strict=True)
             ]
             cases.append(Case(pair, prompts))

@@ -71,7 +71,7 @@ def _decision(text: str, read: ClauseReader) -> str | None:
         (each, re.split(r"[.!?\n]", text[max(0, each.start() - 200) : each.start()])[-1])
         for each in reversed(list(_ANNOUNCEMENT.finditer(text))[-20:])
     ]
-    # An explanation also says "the relation is ...", so that yields to "the answer is ..." unless it concludes.
+    # Explanations also say "the relation is ...", so that yields to "the answer is ..." unless it concludes.
     announcements.sort(key=lambda each: bool(each[0]["describes"]) and not _CONCLUSION.search(each[1]))
     for announcement, opening in announcements:
         sentence = _SENTENCE.search(text, announcement.end())

@@ -18,7 +18,8 @@ _REVERSED_RELATION = re.compile(r"\brelation\w* (?:between E2 and|(?:from|of) E2
 _OTHER_SIDE = re.compile(
     r"\b(?:(?:seen |viewed )?from (?:E2|its) ?'?s? (?:side|perspective|point of view|viewpoint|standpoint)"
     r"|from the (?:side|perspective|point of view|viewpoint|standpoint) of E2|(?:seen|viewed) from E2"
-    r"|for E2(?= ?(?:[,:]|$))|E2 ?'?s(?= relation)|(?:inverse|reversed?|converse|opposite)(?= relation| label))\b"
+    r"|for E2(?= ?(?:[,:]|$))|E2 ?'?s(?= relation)"
+    r"|(?:inverse|reversed?|converse|opposite)(?= relation| label))\b"
 )
 _IT_IS = re.compile(r"\b(?:relation\w*|answer|label|it)(?: (?:is|would be)\b:?| ?:)")
 _BOTH_EVENTS = re.compile(r"\b(?:they|both|events|the two)\b")

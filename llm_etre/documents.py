@@ -209,6 +209,12 @@ class Corpus:
     def fingerprint(self) -> str:
         return fingerprint([pair.fingerprint for pair in self.pairs], list(self.labels))
 
+    @cached_property
+    def full_fingerprint(self) -> str:
+        """Also of what only comes through to the predictions: ids and other columns, and of the dates."""
+        ids = [(p.document.id, p.document.date, p.first.id, p.second.id) for p in self.pairs]
+        return fingerprint(self.fingerprint, ids, repr(list(self.extras)))
+
 
 def nearby_pairs(document: Document) -> list[Pair]:
     """All pairs within a sentence or in two that follow each other, as in TB-Dense. In text order."""

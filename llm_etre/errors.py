@@ -12,9 +12,9 @@ class InputError(ValueError):
 class RunStopped(RuntimeError):
     """A run cannot go on (exit 1). `predictions` holds a row for every pair, finished or not."""
 
-    def __init__(self, message: str) -> None:
+    def __init__(self, message: str, predictions: Iterable[Any] = ()) -> None:
         super().__init__(message)
-        self.predictions: list[Any] = []
+        self.predictions = list(predictions)
 
 
 def unknown(kind: str, value: str, choices: Iterable[str]) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from llm_etre.algebra import VAGUE
 from llm_etre.documents import Corpus
-from llm_etre.errors import InputError
+from llm_etre.errors import InputError, unknown
 from llm_etre.predictions import Prediction, places_in
 
 
@@ -56,6 +56,10 @@ def evaluate(predictions: Sequence[Prediction], corpus: Corpus, allow_leak: bool
                 f"the predictions are in the scheme {scheme.name}, but {corpus.name} is labelled in "
                 f"{corpus.scheme.name}; make the predictor with scheme=corpus.scheme"
             )
+    for name, labels in (("a prediction", {p.label for p in predictions}), (corpus.name, {*corpus.labels})):
+        if odd := labels - {*corpus.scheme.labels, None}:
+            problem = unknown(f"{corpus.scheme.name} label", min(map(str, odd)), corpus.scheme.labels)
+            raise InputError(f"{name} has the {problem}")
     gold = [None if index is None else corpus.labels[index] for index in places_in(corpus, predictions)]
     if not allow_leak:
         refuse_leak(corpus.name, zip(gold, (p.trained_on for p in predictions), strict=True))

@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
-from typing import TextIO
 
-from llm_etre._util.files import replacing
-from llm_etre._util.tables import table_writer, unclashing, write_table
-from llm_etre.algebra import POINTS, RELATIONS, PointRelation, Scheme
+from llm_etre._util.ownership import Owner, has_columns
+from llm_etre._util.tables import header_of, read_table, table_writer, unclashing
+from llm_etre.algebra import POINTS, RELATIONS, PointRelation, Scheme, load_scheme
 from llm_etre.documents import Corpus, Pair
+from llm_etre.errors import InputError
 
 
 class Status(StrEnum):
@@ -163,31 +163,53 @@ def prediction_table(
     return [*columns, *names.values()], rows
 
 
-def write_rows(
-    file: TextIO,
-    scheme: Scheme,
-    results: Iterable[Result],
-    extra: Sequence[str] = (),
-    write: Callable[..., None] = write_table,
-    header: bool = True,
-) -> None:
-    write(file, *prediction_table(scheme, results, extra), header)
+Labelled = Callable[[], Iterable[tuple[Pair, str | None]]]  # gives an input's pairs and gold labels
+
+
+def is_our_table(path: Path, extra: Sequence[str], labelled: Labelled | None) -> bool:
+    """Whether a file is a prediction table that has no column or gold label beyond those of an input."""
+    ours = prediction_columns(load_scheme("tbdense"))
+    ours += [name for name in header_of(path, "label") if name.startswith("p_")]
+    if not has_columns(path, ("doc_hash", "label", "status"), [*ours, *unclashing(extra, ours).values()]):
+        return False
+    if labelled is None:
+        return True
+    names = ("doc_id", "event1_id", "event2_id", "gold")
+    golds = {hash(tuple(map(row.get, names))) for _, row in read_table(path, "label") if row.get("gold")}
+    for pair, label in labelled() if golds else ():
+        golds.discard(hash((pair.document.id, pair.first.id, pair.second.id, label)))
+    return not golds
+
+
+def unanswered_in(path: Path) -> int:
+    has_statuses = "status" in header_of(path, "label")
+    return sum(row.get("status") in UNANSWERED for _, row in read_table(path, "label")) if has_statuses else 0
 
 
 def write_predictions(
-    path: str | Path, predictions: Sequence[Prediction], corpus: Corpus | None = None
+    path: str | Path,
+    predictions: Sequence[Prediction],
+    corpus: Corpus | None = None,
+    *,
+    overwrite: bool = False,
 ) -> None:
     """Write the prediction CSV, or JSON Lines. `corpus` adds its gold labels and its other columns."""
     if not predictions:
-        raise ValueError("there are no predictions to write")
+        raise InputError("there are no predictions to write")
     places = [None] * len(predictions) if corpus is None else places_in(corpus, predictions)
-    results = (
+    results = [
         (prediction, None, {})
         if corpus is None or i is None
         else (prediction, corpus.labels[i], corpus.extra(i))
         for prediction, i in zip(predictions, places, strict=True)
+    ]
+    path, extra = Path(path), corpus.columns if corpus else []
+    write, labelled = table_writer(path), [(prediction.pair, gold) for prediction, gold, _ in results]
+    (owner := Owner.of_file(path, "predictions", overwrite)).claim(
+        path, lambda _: is_our_table(path, extra, lambda: labelled)
     )
-    with replacing(Path(path)) as file:
-        write_rows(
-            file, predictions[0].scheme, results, corpus.columns if corpus else (), table_writer(Path(path))
-        )
+    unanswered = sum(prediction.status in UNANSWERED for prediction in predictions)
+    if unanswered and path.is_file() and path.stat().st_size and unanswered_in(path) < unanswered:
+        raise InputError(f"{path} is more complete than these predictions; write them elsewhere")
+    with owner.writing(path, unanswered) as file:
+        write(file, *prediction_table(predictions[0].scheme, results, extra))

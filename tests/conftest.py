@@ -29,7 +29,7 @@ def home(tmp_path, monkeypatch):
     """Each test has its own folder, store and settings, and none of the developer's keys."""
     for name in [name for name in os.environ if name.startswith("OPENAI_")]:
         monkeypatch.delenv(name)
-    for name in ("STORE", "CONFIG", "DATA"):
+    for name in ("STORE", "CONFIG", "DATA", "OUTPUTS"):
         monkeypatch.setenv(f"LLM_ETRE_{name}", str(tmp_path / name.lower()))
     monkeypatch.chdir(tmp_path)
 

@@ -5,6 +5,7 @@ import shutil
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from itertools import takewhile
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import TextIO
@@ -66,33 +67,48 @@ def read_text(path: Path) -> str:
 def replacing(path: Path) -> Iterator[TextIO]:
     """Write under a temporary name, then rename: a reader sees the old file or the whole new one.
 
-    Until the block ends the text is in a nameless file, so a killed run leaves nothing behind.
+    Until the block ends the text is in a nameless file, so a killed run leaves nothing behind. A link is
+    replaced, and never followed.
     """
     if path.exists() and not path.is_file():
         raise InputError(f"cannot write {path}: it is not a regular file")
-    target = path.resolve()  # through a link, not over it
     with ExitStack() as stack:
         try:
-            target.parent.mkdir(parents=True, exist_ok=True)
-            spool = stack.enter_context(TemporaryFile("w+", encoding="utf-8", newline="", dir=target.parent))
+            path.parent.mkdir(parents=True, exist_ok=True)
+            spool = stack.enter_context(TemporaryFile("w+", encoding="utf-8", newline="", dir=path.parent))
         except OSError as error:
             raise InputError(f"cannot write {path}: {error.strerror}") from None
         yield spool
-        temporary = target.with_name(f".{uuid.uuid4().hex}.tmp")
+        temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
         stack.callback(temporary.unlink, missing_ok=True)
         spool.seek(0)
         with temporary.open("w", encoding="utf-8", newline="") as file:
-            if target.exists():
-                shutil.copymode(target, temporary)
+            if path.exists() and not path.is_symlink():
+                shutil.copymode(path, temporary)
             shutil.copyfileobj(spool, file)
-        temporary.replace(target)
+        temporary.replace(path)
 
 
 def details_folder(parent: Path) -> Path:
     """The folder for whatever quotes a passage, which git ignores."""
-    with replacing(parent / "details" / ".gitignore") as ignore:
-        ignore.write("# These files quote passages.\n*\n")
-    return parent / "details"
+    refuse_links(folder := parent / "details", parent)
+    if not os.path.lexists(folder / ".gitignore"):
+        with replacing(folder / ".gitignore") as ignore:
+            ignore.write("# These files quote passages.\n*\n")
+    return folder
+
+
+def refuse_links(path: Path, root: Path) -> None:
+    """Refuse a link anywhere on the way from `root`, which the user chose, down to `path`."""
+    for step in takewhile(root.__ne__, (path, *path.parents)):
+        if os.path.islink(step):  # noqa: PTH114 - pathlib raises on a name that is too long
+            raise InputError(f"{step} is a link, and no write follows one; remove it, or write elsewhere")
+
+
+def leaves(path: Path, folder: Path) -> bool:
+    """Whether a link takes a path that is written as inside the folder out of it."""
+    is_inside = Path(os.path.abspath(path)).is_relative_to(os.path.abspath(folder))  # noqa: PTH100
+    return is_inside and not Path(os.path.realpath(path)).is_relative_to(os.path.realpath(folder))
 
 
 def refuse_overwriting(output: Path, inputs: Iterable[str | Path]) -> None:

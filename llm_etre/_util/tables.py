@@ -134,7 +134,6 @@ class TableReader:
         return self._xlsx() if suffix == ".xlsx" else self._csv()
 
     def _csv(self) -> Iterator[tuple[int, Row | InputError]]:
-        csv.field_size_limit(MAX_CELL)
         lines = read_lines(self._path, 2 * MAX_CELL)
         # A header of one column fits every separator, so the file's ending goes first.
         separators = "\t" + SEPARATORS if self._path.suffix.lower() == ".tsv" else SEPARATORS
@@ -152,6 +151,7 @@ class TableReader:
         reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
         while True:
             line = start + reader.line_num + 1
+            limit = csv.field_size_limit(MAX_CELL)  # it holds for the whole process, so it is put back
             try:
                 cells = next(reader)
             except StopIteration:
@@ -160,6 +160,8 @@ class TableReader:
                 fix = "a cell that starts with a double quote must end with one, and double those inside it"
                 yield line, InputError(f"{error}; {fix}")
                 continue
+            finally:
+                csv.field_size_limit(limit)
             if "".join(cells[len(header) :]).strip():
                 fix = f"put text that contains {separator!r} in double quotes"
                 yield line, InputError(f"{len(cells)} cells under {len(header)} columns; {fix}")

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option, Typer
 
 from llm_etre.cli import options
-from llm_etre.cli.output import destination, print_table
+from llm_etre.cli.output import is_stdout, print_table
 
 app = Typer(help="Fetch, count and export corpora.", no_args_is_help=True)
 
@@ -57,16 +57,19 @@ def export(
         int | None, Option(min=0, metavar="N", help="Sentences on each side, in a table.")
     ] = None,
     predicted: Annotated[str | None, Option("--input", metavar="INPUT", help="What was predicted.")] = None,
+    overwrite: options.Overwrite = False,
 ) -> None:
     """Write pairs with their text and their gold or predicted labels."""
     import os
+    import sys
 
     from llm_etre._util.files import refuse_overwriting
+    from llm_etre._util.ownership import writing_file
     from llm_etre._util.progress import say
     from llm_etre._util.tables import SUFFIXES, header_of
     from llm_etre.corpora import load_corpus
     from llm_etre.corpora.benchmarks import benchmark_named
-    from llm_etre.corpora.export import export_table, export_timeml, is_timeml_target
+    from llm_etre.corpora.export import export_table, export_timeml, is_our_export, is_timeml_target
     from llm_etre.evaluation.scoring import predicted_corpus
 
     is_table = source.lower().endswith(SUFFIXES) and os.path.isfile(source)  # noqa: PTH113
@@ -78,10 +81,13 @@ def export(
     if output:
         refuse_overwriting(output, [source, predicted or ""])
     if output and is_timeml_target(output):
-        say(f"wrote {export_timeml(output, corpus)}")
+        say(f"wrote {export_timeml(output, corpus, overwrite)}")
         return
     # A user's rows stay whole. A benchmark's documents would be repeated for each of their pairs.
     if context is None and (benchmark_named(corpus.name) or corpus.pairs[0].document.has_all_events):
         context = 1
-    with destination(output) as file:
+    if output is None or is_stdout(output):
+        export_table(sys.stdout, corpus, context, None)
+        return
+    with writing_file(output, "export", lambda path: is_our_export(path, corpus), overwrite) as file:
         export_table(file, corpus, context, output)

@@ -1,15 +1,13 @@
 """What a run would cost: the table of --dry-run, and the question before a large one."""
 
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict
 
 from typer import confirm
 
 from llm_etre.backends.money import Estimate, dollars
 from llm_etre.cli.output import print_table
-from llm_etre.documents import Pair
-from llm_etre.predictors.protocol import FullPredictor
 
 
 def print_estimates(estimates: Mapping[str, Estimate]) -> None:
@@ -21,7 +19,3 @@ def print_estimates(estimates: Mapping[str, Estimate]) -> None:
 
 def ask(question: str) -> bool:
     return sys.stdin.isatty() and confirm(f"{question}. Go on?", abort=True, err=True)
-
-
-def print_estimate(name: str, predictor: FullPredictor, pairs: Iterable[Pair]) -> None:
-    print_estimates({name: predictor.estimate(pairs)})

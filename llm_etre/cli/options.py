@@ -1,12 +1,9 @@
 """Options that several commands share."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option
-
-if TYPE_CHECKING:
-    from llm_etre.pipeline.workers import Cluster
 
 Input = Annotated[
     str, Argument(metavar="INPUT", help="tbdense:test, a file, a folder, - for stdin, or marked text.")
@@ -28,12 +25,5 @@ OutputFile = Annotated[
 OutputFolder = Annotated[Path | None, Option("--output", "-o", metavar="DIR", help="The run's folder.")]
 Workers = Annotated[int | None, Option(min=1, metavar="N", help="Spread the documents over N Ray workers.")]
 RayAddress = Annotated[str | None, Option(metavar="HOST:PORT", help="Default: start Ray on this machine.")]
-
-
-def cluster(workers: int | None, address: str | None) -> "Cluster | None":
-    from llm_etre.errors import InputError
-    from llm_etre.pipeline.workers import Cluster
-
-    if address and not workers:
-        raise InputError("--ray-address needs --workers N")
-    return Cluster(workers, address) if workers else None
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace a file that llm-etre did not write.")]
+AllowCode = Annotated[bool, Option("--allow-code", help="Let the file run the Python code that it names.")]

@@ -1,10 +1,7 @@
 """Text for the terminal."""
 
-import sys
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TextIO
 
 from llm_etre._util.progress import printable
 
@@ -23,14 +20,3 @@ def print_table(columns: Sequence[str], rows: Sequence[Mapping[str, object]]) ->
 
 def is_stdout(path: Path | None) -> bool:
     return path is None or str(path) in ("-", "/dev/stdout")
-
-
-@contextmanager
-def destination(path: Path | None) -> Iterator[TextIO]:
-    from llm_etre._util.files import replacing
-
-    if path is None or is_stdout(path):
-        yield sys.stdout
-    else:
-        with replacing(path) as file:
-            yield file

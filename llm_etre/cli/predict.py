@@ -5,15 +5,13 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option
 
-from llm_etre._util.progress import printable, say
+from llm_etre._util.progress import say
 from llm_etre.cli import options
 from llm_etre.cli.models import ModelChoice, takes_model
 from llm_etre.cli.output import is_stdout
 from llm_etre.errors import InputError
 
 if TYPE_CHECKING:
-    from llm_etre.corpora import Collection
-    from llm_etre.pipeline.labelling import Labelling
     from llm_etre.pipeline.tally import Tally
 
 
@@ -32,15 +30,19 @@ def predict(
     skip_bad: Annotated[bool, Option("--skip-bad", help="List bad rows, and go on without them.")] = False,
     dry_run: options.DryRun = False,
     allow_leak: options.AllowLeak = False,
+    overwrite: options.Overwrite = False,
     workers: options.Workers = None,
     ray_address: options.RayAddress = None,
 ) -> None:
     """Label event pairs, and write a row for each. Run it again to resume."""
     from llm_etre._util.files import refuse_overwriting
-    from llm_etre.cli.estimates import print_estimate
+    from llm_etre.cli.estimates import print_estimates
     from llm_etre.corpora import Collection
     from llm_etre.corpora.export import is_timeml_target
-    from llm_etre.pipeline.labelling import Labelling
+    from llm_etre.pipeline.driver import Driver
+    from llm_etre.pipeline.pairs import PairJob, TableFormat, timeml_destination
+    from llm_etre.pipeline.workers import cluster_of
+    from llm_etre.pipeline.writing import Destination
 
     output = None if is_stdout(output) else output
     spec = choice.spec()
@@ -54,24 +56,30 @@ def predict(
     )
     if output:
         refuse_overwriting(output, [source, scheme or "", *choice.files])
-        if len(collection) < collection.total:
+        if len(collection) < collection.total and not overwrite:
             _refuse_shrinking(output, len(collection))
     spec = spec.for_input(collection.scheme, bool(scheme) or collection.is_labelled)
-    job = Labelling(spec, collection.columns, output, consistent=consistent, explains=explain)
+    scheme_used = spec.predictor.scheme
+    table, formats = TableFormat(output, scheme_used, collection.columns), []
+    if is_timeml := output is not None and is_timeml_target(output):
+        destination = timeml_destination(output, collection, scheme_used, overwrite)
+    else:
+        formats = [] if explain and not output else [table]
+        target = table.target(lambda: ((entry.pair, entry.label) for entry in collection))
+        destination = Destination([target] * len(formats), overwrite=overwrite)
+    job = PairJob(spec, formats, keeps=is_timeml, consistent=consistent, explains=explain)
     if not allow_leak:
         job.refuse_leak(collection)
     if collection.problems.count:
         say(f"left out:\n{collection.problems}")
+    driver = Driver(job, collection, destination, cluster_of(workers, ray_address))
     if dry_run:
-        print_estimate(collection.name, job.predictor, collection.pairs)
+        print_estimates({collection.name: driver.estimate()})
         return
 
-    if output and is_timeml_target(output):
-        tally = _write_timeml(job, collection, output)
-    else:
-        tally = job.run(
-            collection, options.cluster(workers, ray_address), lambda text: print(printable(text))
-        )
+    tally = driver.run()
+    if is_timeml and driver.is_written:
+        say(f"wrote {destination.folder or output}")
     summarise(tally)
     if tally.warning or collection.problems.count:
         raise Exit(1)
@@ -90,25 +98,7 @@ def summarise(tally: "Tally") -> None:
         say(f"these replies cost {dollars(tally.usage.cost)}, stored ones included")
     if tally.samples_saved:
         say(f"early stopping saved {tally.samples_saved} samples")
-    for message in filter(None, (tally.note, tally.warning)):
-        say(message)
-
-
-def _write_timeml(job: "Labelling", collection: "Collection", output: Path) -> "Tally":
-    from llm_etre.corpora.export import export_timeml
-    from llm_etre.documents import Corpus
-    from llm_etre.errors import RunStopped
-    from llm_etre.pipeline.tally import Tally
-
-    entries, tally = list(collection), Tally()
-    predictions, stopped = job.label(entries)
-    if stopped:
-        raise RunStopped(stopped)
-    for prediction, entry in zip(predictions, entries, strict=True):
-        tally.count(prediction, entry.label or None)
-    pairs, labels = [p.pair for p in predictions], [p.label for p in predictions]
-    say(f"wrote {export_timeml(output, Corpus(collection.name, job.predictor.scheme, pairs, labels))}")
-    return tally
+    tally.warn()
 
 
 def _refuse_shrinking(output: Path, rows: int) -> None:

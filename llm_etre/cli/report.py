@@ -22,11 +22,14 @@ def report(
     scheme: Annotated[
         str | None, Option(metavar="FILE", help="For lone CSVs in a scheme of your own.")
     ] = None,
+    overwrite: options.Overwrite = False,
 ) -> None:
     """Write tables, figures and an HTML page, with intervals and paired tests."""
     from llm_etre.evaluation.report import write_report
 
-    written = write_report(folder, output, reference=reference, scheme=scheme, allow_leak=allow_leak)
+    written = write_report(
+        folder, output, reference=reference, scheme=scheme, allow_leak=allow_leak, overwrite=overwrite
+    )
     for table in written.headlines:
         print(printable(table.title))
         print_table(
@@ -42,12 +45,14 @@ def bundle(
     run: Annotated[
         Path | None, Option(metavar="DIR", help="The run's folder, if it was given with -o.")
     ] = None,
+    overwrite: options.Overwrite = False,
+    allow_code: options.AllowCode = False,
 ) -> None:
     """Pack a finished run with its templates and replies, for `replay`."""
     from llm_etre.experiments.bundle import write_bundle
 
-    count = write_bundle(experiment, output, run)
-    say(f"wrote {output} with {count} replies; they can quote your text, and any table of yours is in it")
+    count = write_bundle(experiment, output, run, overwrite=overwrite, allow_code=allow_code)
+    say(f"wrote {output} with {count} replies; share it only as you would the text")
 
 
 def replay(

@@ -23,6 +23,10 @@ def run(
     allow_host: Annotated[
         list[str] | None, Option(metavar="HOST", help="Let the file send text there.")
     ] = None,
+    allow_code: options.AllowCode = False,
+    overwrite: options.Overwrite = False,
+    workers: options.Workers = None,
+    ray_address: options.RayAddress = None,
 ) -> None:
     """Run an experiment's grid, and write summary.csv. Run it again to resume."""
     from llm_etre._util.progress import say
@@ -41,6 +45,10 @@ def run(
         allow_hosts=allow_host or (),
         batch=batch,
         allow_leak=allow_leak,
+        allow_code=allow_code,
+        overwrite=overwrite,
+        workers=workers,
+        ray_address=ray_address,
     )
     if dry_run:
         print_estimates(runner.estimate())

@@ -31,6 +31,9 @@ def timeline(
     also_detect: Annotated[
         bool, Option("--also-detect", help="Find events besides your marks and terms.")
     ] = False,
+    detector: Annotated[
+        str | None, Option(metavar="py:MODULE:NAME", help="Your own function that finds the events.")
+    ] = None,
     pin: Annotated[
         list[str] | None, Option(metavar="'e3 before e7'", help="A relation that must hold.")
     ] = None,
@@ -42,19 +45,22 @@ def timeline(
     limit: Annotated[int | None, Option(min=1, metavar="N", help="Only the first N documents.")] = None,
     explain: Annotated[bool, Option("--explain", help="Print prompts, replies and rules.")] = False,
     dry_run: options.DryRun = False,
+    overwrite: options.Overwrite = False,
     workers: options.Workers = None,
     ray_address: options.RayAddress = None,
 ) -> None:
     """Find a text's events, and put them in order. Run it again to resume."""
     from llm_etre._util.files import read_text, refuse_overwriting
-    from llm_etre.cli.estimates import print_estimate
+    from llm_etre.cli.estimates import print_estimates
     from llm_etre.cli.predict import summarise
+    from llm_etre.pipeline.driver import Driver
+    from llm_etre.pipeline.workers import cluster_of
     from llm_etre.timeline.formats import LEGEND
+    from llm_etre.timeline.job import Shown, TimelineJob
     from llm_etre.timeline.making import Options
     from llm_etre.timeline.outputs import Outputs
     from llm_etre.timeline.pins import Pin, read_pins
-    from llm_etre.timeline.running import Extras, TimelineRun
-    from llm_etre.timeline.sheet import refuse_labelled
+    from llm_etre.timeline.sheet import Sheet
     from llm_etre.timeline.texts import Texts
 
     texts = Texts(source, date, date_order, limit)
@@ -64,15 +70,12 @@ def timeline(
         texts.source.name,
         texts.is_collection,
         texts.columns,
+        Sheet(sheet, sheet_size, choice.seed or 0) if sheet else None,
     )
-    for path in [*outputs.paths, *filter(None, [sheet])]:
+    for path in outputs.paths:
         refuse_overwriting(path, [source, *choice.files, terms or "", pins or "", scheme or ""])
-    if texts.is_cut and (earlier := [path for path in outputs.paths if path.exists()]):
+    if texts.is_cut and not overwrite and (earlier := [path for _, path in outputs.files if path.exists()]):
         raise InputError(f"{earlier[0]} exists, and --limit would leave a part in its place; choose another")
-    if sheet:
-        refuse_labelled(sheet)
-        if sheet.resolve() in map(Path.resolve, outputs.paths):
-            raise InputError(f"{sheet} would be written twice; give the sheet another file")
     words = read_text(terms).splitlines() if terms else []
     if terms and not any(map(str.strip, words)):
         raise InputError(f"{terms} holds no terms")
@@ -84,27 +87,28 @@ def timeline(
     if unused:
         raise InputError(f"{pins}: there is no document {min(unused)!r} in {texts.source.name}")
 
-    # The seed is also the sheet's, so it is no mistake beside a model that takes none.
-    spec = replace(choice.spec(), scheme=scheme)
-    if choice.is_encoder:
-        spec = replace(spec, settings={k: v for k, v in spec.settings.items() if k != "seed"})
-    extras = Extras([_two(names) for names in ask or ()], explain, sheet, sheet_size, choice.seed or 0)
-    job = TimelineRun(spec, Options(words, also_detect, date_order, fixed), outputs, extras)
+    spec = choice.spec()
+    spec = replace(spec, scheme=scheme, optional=(*spec.optional, "seed"))  # the seed is also the sheet's
+    own = Options(words, also_detect, date_order, fixed, detector)
+    shown = Shown([_two(names) for names in ask or ()], explain)
+    job = TimelineJob(spec, own, not texts.is_collection, outputs, shown)
+    card = job.predictor.model_card()
+    destination = outputs.destination(lambda: (text.id for text in texts), card, overwrite)
+    driver = Driver(job, texts, destination, cluster_of(workers, ray_address))
     if texts.problems.count:
         say(f"left out:\n{texts.problems}")
     if dry_run:
-        print_estimate(texts.source.name, job.predictor, job.pairs(texts))
+        print_estimates({texts.source.name: driver.estimate()})
         return
 
-    tally, failed = job.run(texts, options.cluster(workers, ray_address), lambda text: print(printable(text)))
-    summarise(tally)
+    summarise(tally := driver.run())
     if outputs.output is None:
-        print(printable(f"{LEGEND}\n{job.model_card}"))
-    else:
-        say(f"{job.model_card}\nwrote {outputs.output}")
-    if sheet:
+        print(printable(f"{LEGEND}\n{card}"))
+    elif driver.is_written:
+        say(f"{card}\nwrote {outputs.output}")
+    if sheet and driver.is_written:
         say(f"fill in the gold column of {sheet}, then run: llm-etre score {sheet}")
-    if tally.warning or failed or texts.problems.count:
+    if tally.warning or tally.left_out or texts.problems.count:
         raise Exit(1)
 
 

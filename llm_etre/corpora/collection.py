@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import cache
 from itertools import chain, islice
 from pathlib import Path
@@ -13,7 +12,7 @@ from llm_etre.corpora.benchmarks import BENCHMARKS, benchmark_named, load_benchm
 from llm_etre.corpora.rows import Entry, row_pairs
 from llm_etre.corpora.sources import Input, Record, Source
 from llm_etre.corpora.timeml import timeml_pairs
-from llm_etre.documents import Corpus, Pair
+from llm_etre.documents import Corpus
 from llm_etre.errors import InputError, unknown
 
 LISTED_PROBLEMS = 100
@@ -34,16 +33,6 @@ class Problems:
     def __str__(self) -> str:
         more = self.count - len(self.first)
         return "\n".join(self.first + [f"and {more} more"] * (more > 0))
-
-
-@dataclass(frozen=True)
-class Pairs:
-    """A collection's pairs without their labels, to be read any number of times."""
-
-    collection: "Collection"
-
-    def __iter__(self) -> Iterator[Pair]:
-        return (entry.pair for entry in self.collection)
 
 
 class Collection:
@@ -68,11 +57,14 @@ class Collection:
         self._limit, self._wanted = limit, None if scheme is None else load_scheme(scheme)
         self.source: Source | None = None
         self._scan: Callable[[], Iterator[Entry | InputError]] = self._read
-        if isinstance(source, str) and (named := benchmark_named(source, base)):
+        self._given: Corpus | None = None
+        if isinstance(source, Corpus):
+            self.name, self._given = source.name, source
+            self._scan, known = lambda: _corpus_entries(source), [source.scheme, *known]
+            self._wanted = self._wanted or (source.scheme if any(source.labels) else None)
+        elif isinstance(source, str) and (named := benchmark_named(source, base)):
             corpus = load_benchmark(*named)
-            rows = list(zip(corpus.pairs, corpus.labels, strict=True))
-            self.name = corpus.name
-            self._scan = lambda: (Entry(pair, label or "", scheme=corpus.scheme.name) for pair, label in rows)
+            self.name, self._scan = corpus.name, lambda: _corpus_entries(corpus)
         elif (
             isinstance(source, str)
             and re.fullmatch(r"[\w-]{2,}(:\w+)?", source)
@@ -91,9 +83,10 @@ class Collection:
         # A user's own file may have a bundled scheme's name, and other rules.
         name = self.scheme.name
         is_namesake = name in SCHEMES and self.scheme.fingerprint != load_scheme(name).fingerprint
-        self._own_name = "" if is_namesake else name
+        is_given = self._given is not None and self._given.scheme.fingerprint == self.scheme.fingerprint
+        self._own_name = self._given.scheme.name if self._given and is_given else "" if is_namesake else name
         self.columns, self._label = list(columns), cache(self.scheme.find)
-        if self.problems.count or not all(map(self._label, labels)):
+        if self.problems.count or not all(map(self._label, labels)) or self._has_odd_labels:
             self._list_problems()
         skips = {
             "files": self.source and self.source.is_folder,
@@ -106,16 +99,20 @@ class Collection:
         if not self.total:
             raise InputError(f"{self.name} holds no event pairs")
         self.is_labelled = bool(labels) or self._own_name in stated
+        if self._given:
+            self.is_labelled = self.is_labelled and any(self._given.labels)
+
+    @property
+    def _has_odd_labels(self) -> bool:
+        """A Corpus that was made by hand may have any."""
+        given = self._given
+        return bool(given and not all(map(given.scheme.find, filter(None, set(given.labels)))))
 
     def __len__(self) -> int:
         return min(self.total, self._limit or self.total)
 
     def __iter__(self) -> Iterator[Entry]:
         return islice((entry for entry in self._checked() if isinstance(entry, Entry)), self._limit)
-
-    @property
-    def pairs(self) -> Pairs:
-        return Pairs(self)
 
     def corpus(self) -> Corpus:
         entries = list(self)
@@ -126,6 +123,8 @@ class Collection:
 
     def stamp(self) -> str:
         """Changes when the input does."""
+        if self._given:
+            return self._given.full_fingerprint
         return f"{self.source.stamp() if self.source else self.name} {len(self)}"
 
     def _survey(self, most_held: int | None) -> tuple[set[str], dict[str, object], dict[str, None]]:
@@ -178,6 +177,13 @@ class Collection:
             except InputError as error:
                 assert isinstance(record, Record)
                 yield InputError(f"{record.place}: {error}" if record.place else str(error))
+
+
+def _corpus_entries(corpus: Corpus) -> Iterator[Entry]:
+    for index, (pair, label) in enumerate(zip(corpus.pairs, corpus.labels, strict=True)):
+        yield Entry(
+            pair, label or "", f"{corpus.name}, pair {index + 1}", corpus.extra(index), corpus.scheme.name
+        )
 
 
 def _entries(record: Record) -> list[Entry]:

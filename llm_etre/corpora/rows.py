@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 from unicodedata import normalize
 
 from llm_etre.documents import TAG, Document, Event, Pair, nearby_pairs, strip_tags
@@ -40,6 +40,12 @@ def row_id(row: Mapping[str, str], default: str) -> str:
     return row.get("id", "").strip() or row.get("doc_id", "").strip() or default
 
 
+def iso_day(text: str | None) -> str | None:
+    """The day of an ISO date or time. Other spellings can be ambiguous, and give none."""
+    match = re.match(r"\s*(\d{4}-\d\d-\d\d)(?!\d)", text or "")
+    return match[1] if match else None
+
+
 def row_pairs(row: Mapping[str, str], id: str) -> list[Pair]:
     """Two events give their pair. More give all nearby pairs, or the one that the id columns name."""
     offsets = {key: value.strip() for name, value in row.items() if (key := offset_column(name))}
@@ -55,21 +61,22 @@ def row_pairs(row: Mapping[str, str], id: str) -> list[Pair]:
         )
 
     names = [row.get(f"event{number}_id", "").strip() for number in "12"]
+    document = partial(Document, id, text, date=iso_day(row.get("date")))
     is_named = all(names) and names[0] != names[1]
     if is_named and not has_offsets and all(name.lower() in events for name in names):
         first, second = (events[name.lower()] for name in names)
-        return [Pair(Document(id, text, tuple(events.values())), first, second)]
+        return [Pair(document(tuple(events.values())), first, second)]
     if len(events) == 2:
         first, second = sorted(events.values(), key=lambda event: (len(event.id), event.id))
         if is_named:
             first, second = replace(first, id=names[0]), replace(second, id=names[1])
-        return [Pair(Document(id, text, (first, second)), first, second)]
+        return [Pair(document((first, second)), first, second)]
     if any(names) or row.get("label", "").strip():
         raise InputError(
             f"the text marks {len(events)} events; name the row's pair in the columns event1_id and "
             f"event2_id, with two of {', '.join(list(events)[:5])}"
         )
-    if not (pairs := nearby_pairs(Document(id, text, tuple(events.values())))):
+    if not (pairs := nearby_pairs(document(tuple(events.values())))):
         raise InputError(
             "no two events are in one sentence or in two in a row; mark just the two that you want"
         )

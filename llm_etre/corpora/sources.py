@@ -8,11 +8,13 @@ import sys
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, TypeAlias
 
-from llm_etre._util.files import read_lines, read_text, refuse_larger
+from llm_etre._util.files import leaves, read_lines, read_text, refuse_larger
+from llm_etre._util.progress import say
 from llm_etre._util.tables import (
     MAX_CELL,
     SEPARATORS,
@@ -24,14 +26,17 @@ from llm_etre._util.tables import (
 )
 from llm_etre.corpora.rows import is_extra, offset_column, row_id
 from llm_etre.corpora.timeml import TimeML, read_timeml
+from llm_etre.documents import TAG, Corpus
 from llm_etre.errors import InputError
 
 if TYPE_CHECKING:
     import pandas
 
-Input: TypeAlias = "str | Path | pandas.DataFrame"
+Input: TypeAlias = "str | Path | pandas.DataFrame | Corpus"
 TIMEML, PLAIN = (".tml", ".xml"), (".txt", ".md")
 MAX_DOCUMENT = 20  # megabytes
+LONGEST_NAME = 8  # words; more with no full stop are a text
+LISTED_FILES = 10
 
 
 @dataclass(slots=True)
@@ -48,7 +53,9 @@ class Source:
     """Can be read any number of times. What is no record comes as an error, so that reading can go on."""
 
     def __init__(self, source: Input, base: Path = Path()) -> None:
-        self._frame = None if isinstance(source, str | Path) else source
+        if not (isinstance(source, str | Path) or hasattr(source, "itertuples")):
+            raise InputError(f"cannot read a {type(source).__name__}; give a path, a text or a DataFrame")
+        self._frame = None if isinstance(source, str | Path | Corpus) else source
         self._text = str(source) if self._frame is None else ""
         self.name = "text" if self._frame is None else "DataFrame"
         self.path: Path | None = None
@@ -59,8 +66,14 @@ class Source:
         # Unlike pathlib, os.path does not raise on a sentence that is too long for a file name.
         elif self._text and os.path.exists(path):  # noqa: PTH110
             self.name, self.path = path.resolve().name if path.is_dir() else path.name, path
-        elif isinstance(source, Path) or re.fullmatch(r"[^<\n]*\.\w{2,6}|[^<\s]+", self._text):
-            raise InputError(f"no such file: {path}")
+        elif self._frame is None and (isinstance(source, Path) or not _is_prose(self._text, path)):
+            near = _nearest(path)
+            hint = "; a text must end with a full stop" * (" " in self._text and not path.suffix)
+            raise InputError(
+                f"no such file or folder: {path}" + (f"; did you mean {near}?" if near else hint)
+            )
+        # Listed once, so that a file that arrives during a run is no part of it.
+        self._files = _listed(self.path) if self.path and self.is_folder else list(filter(None, [self.path]))
 
     @property
     def is_folder(self) -> bool:
@@ -80,7 +93,7 @@ class Source:
                 self.path, "stdin" if self.name == "stdin" else self.path, self.path.stem, ""
             )
         else:
-            for path in self.files():
+            for path in self._files:
                 id = path.relative_to(self.path).with_suffix("").as_posix()
                 try:
                     yield from _file_records(path, path, id, f"{id}:")
@@ -90,21 +103,49 @@ class Source:
     def stamp(self) -> str:
         """A hash of its files' names and content."""
         digest = hashlib.sha256(ascii(self._text).encode())
-        for path in self.files():
+        for path in self._files:
             with suppress(OSError), path.open("rb") as file:  # one that cannot be read is reported elsewhere
                 name = os.path.relpath(path, self.path)  # a document's id is its path
                 digest.update(ascii(name).encode() + hashlib.file_digest(file, "sha256").digest())
         return digest.hexdigest()
 
-    def files(self) -> Iterator[Path]:
-        """In a folder, all that we can read, at any depth. Hidden files and a spreadsheet's locks are not."""
-        if self.path and not self.is_folder:
-            yield self.path
-        for folder, folders, names in os.walk(self.path) if self.path else ():
-            folders[:] = sorted(name for name in folders if not name.startswith("."))
-            for name in sorted(names):
-                if name.lower().endswith(SUFFIXES + TIMEML + PLAIN) and not name.startswith((".", "~$")):
-                    yield Path(folder, name)
+
+def _is_prose(text: str, path: Path) -> bool:
+    """A mistyped name must not pass for a text, whose timeline would then replace the real one."""
+    if TAG.search(text) or "\n" in text or not text.strip():
+        return True
+    if re.fullmatch(r".*\.\w{2,6}|[!-~]+", text) or _nearest(path):
+        return False
+    return bool(re.search(r"[.!?\u2026\u3002]\W*$", text)) or len(text.split()) > LONGEST_NAME
+
+
+def _nearest(path: Path) -> Path | None:
+    with suppress(OSError, ValueError):
+        names = {each.name.lower(): each for each in path.parent.iterdir()}
+        return next((names[name] for name in get_close_matches(path.name.lower(), names, 1, 0.85)), None)
+    return None
+
+
+def _listed(root: Path) -> list[Path]:
+    """All that we can read, at any depth. The rest is named, but for hidden files and spreadsheets' locks."""
+    files: list[Path] = []
+    unread: dict[str, list[Path]] = {}
+    for folder, folders, names in os.walk(root):
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        linked = [name for name in folders if Path(folder, name).is_symlink()]
+        for path in (
+            Path(folder, name) for name in sorted(names + linked) if not name.startswith((".", "~$"))
+        ):
+            if path.is_symlink() and (path.is_dir() or leaves(path, root)):
+                unread.setdefault("a link to a folder, or out of this one", []).append(path)
+            elif path.name.lower().endswith(SUFFIXES + TIMEML + PLAIN):
+                files.append(path)
+            else:
+                unread.setdefault("not text (.txt, .md), a table or TimeML", []).append(path)
+    for reason, paths in unread.items():
+        more = f" and {len(paths) - LISTED_FILES} more" * (len(paths) > LISTED_FILES)
+        say(f"skipped, as {reason}: {', '.join(map(str, paths[:LISTED_FILES]))}{more}", warn=True)
+    return files
 
 
 def _file_records(path: Path, name: object, id: str, prefix: str) -> Iterator[Record | InputError]:

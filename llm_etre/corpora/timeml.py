@@ -8,6 +8,7 @@ from pathlib import Path
 from lxml import etree
 
 from llm_etre.algebra import load_scheme
+from llm_etre.corpora.rows import iso_day
 from llm_etre.documents import Document, Event, Pair, Span, nearby_pairs
 from llm_etre.errors import InputError, unknown
 
@@ -63,9 +64,10 @@ def read_timeml(path: Path, id: str | None = None) -> TimeML:
         and (target := link.get("relatedToEventInstance", "")) in instances
     )
     name = (root.findtext("DOCID") if ours else None) or id or path.stem
-    document = Document(name, text, tuple(events.values()), has_all_events=not (ours and ours[2]))
     creation = root.find(".//TIMEX3[@functionInDocument='CREATION_TIME']")
     created = None if creation is None else creation.get("value")
+    is_whole = not (ours and ours[2])
+    document = Document(name, text, tuple(events.values()), has_all_events=is_whole, date=iso_day(created))
     return TimeML(document, events, instances, links, ours[1] if ours else "tbdense", bool(ours), created)
 
 

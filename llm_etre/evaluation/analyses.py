@@ -118,7 +118,7 @@ def _spread(group: Sequence[Run]) -> Row:
 def _alike(runs: Sequence[Run], *varying: str) -> list[list[Run]]:
     """Complete runs whose settings are equal but for `varying`."""
     # What training brought about follows from the recipe; its data is known by name.
-    ignored = {*varying, "run", "epoch", "history", "threshold", "corpora"}
+    ignored = {*varying, "run", "epoch", "history", "threshold", "corpora", "weights"}
 
     def without(settings: object) -> object:
         return (

@@ -39,7 +39,7 @@ def leaderboard(comparison: Comparison, reference_name: str | None) -> tuple[lis
                 "difference": run.scores.f1 - reference.scores.f1 if run in raw else None,
                 "p": raw.get(run),
                 "p_holm": adjusted.get(run),
-                "state": "baseline" if run.is_baseline else "incomplete" if run.unanswered else "complete",
+                "state": _state(run),
                 **_published(run),
                 "labelled_data": None if run.is_baseline else run.column("labelled_data")[0] or "not stated",
                 "samples_saved": sum(map(int, filter(str.isdecimal, run.column("samples_saved")))) or None,
@@ -63,9 +63,17 @@ def leaderboard(comparison: Comparison, reference_name: str | None) -> tuple[lis
         notes.append(
             f"Incomplete, with unanswered pairs as misses, and so not tested: {', '.join(incomplete)}."
         )
+    if outdated := [f"{run.name} ({', '.join(run.changed)})" for run in runs if run.changed]:
+        notes.append(f"Outdated, since files were edited after the run; run it again: {', '.join(outdated)}.")
     if any(row["published_f1"] for row in rows):
         notes.append(f"Published figures are from {_figures()['source']}: {_figures()['metric']}.")
     return rows, notes
+
+
+def _state(run: Run) -> str:
+    if run.is_baseline:
+        return "baseline"
+    return "outdated" if run.changed else "incomplete" if run.unanswered else "complete"
 
 
 @cache

@@ -1,12 +1,12 @@
 """Every table and figure for a folder of prediction CSVs."""
 
-import shutil
+import io
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from llm_etre._util.files import details_folder, replacing
+from llm_etre._util.files import refuse_links
 from llm_etre._util.tables import write_table
 from llm_etre.algebra import Scheme, load_scheme
 from llm_etre.errors import InputError, unknown
@@ -16,6 +16,7 @@ from llm_etre.evaluation.leaderboard import Row, leaderboard
 from llm_etre.evaluation.markup import Table, latex, markdown
 from llm_etre.evaluation.page import write_page
 from llm_etre.evaluation.runs import read_comparisons
+from llm_etre.evaluation.saving import save_report
 
 # By file name: its title and its rows.
 ANALYSES: dict[str, tuple[str, analyses.Analysis]] = {
@@ -30,7 +31,7 @@ ANALYSES: dict[str, tuple[str, analyses.Analysis]] = {
     "calibration": ("Calibration", diagnostics.calibration),
     "confusion": ("Confusion matrices", analyses.confusion),
 }
-_FIGURES = ("leaderboard", "errors", "efficiency", "calibration", "samples", "low_data")
+_MARKUP = {"tables.md": markdown, "tables.tex": latex}
 _HEADLINE = (
     "run",
     "f1",
@@ -61,10 +62,14 @@ def write_report(
     reference: str | None = None,
     scheme: str | Path | Scheme | None = None,
     allow_leak: bool = False,
+    overwrite: bool = False,
 ) -> Report:
     """Write into `output`, by default `report/` in the folder. `reference` names the run to test against."""
     folder = Path(folder)
+    if not output:
+        refuse_links(folder / "report", folder)
     output = Path(output) if output else folder / "report"
+    page = output / "details" / "report.html"
     comparisons = read_comparisons(folder, load_scheme(scheme) if scheme else None, allow_leak)
     if output.exists() and output.samefile(folder):
         raise InputError(f"the report's tables could replace files in {folder}; give it a folder of its own")
@@ -105,31 +110,30 @@ def write_report(
             sections.append((comparison, tables, save_figures(comparison.name, rows, Path(scratch), suffix)))
             shown += [headlines[-1], *tables]
 
-        page = details_folder(output) / "report.html"
-        with replacing(page) as file:
-            write_page(file, f"llm-etre: {folder.resolve().name}", sections)
-        # An earlier report's figures would pass for this one's.
-        for old in (p for name in _FIGURES for p in (output / "figures").glob(f"{name}*.p[dn][fg]")):
-            old.unlink()
-        shutil.copytree(scratch, output / "figures", dirs_exist_ok=True, copy_function=shutil.copyfile)
+        write_page(text := io.StringIO(), f"llm-etre: {folder.resolve().name}", sections)
+        files: dict[Path, str | bytes] = {page: text.getvalue()}
+        files |= {
+            output / "figures" / path.name: path.read_bytes() for path in sorted(Path(scratch).iterdir())
+        }
 
-    for name, part in tidy.items():
-        if not part:
-            (output / f"{name}.csv").unlink(missing_ok=True)
-            continue
-        with replacing(output / f"{name}.csv") as file:
-            rounded = (
-                {
-                    k: round(v, 6 if k in ("p", "p_holm", "cost") else 2) if isinstance(v, float) else v
-                    for k, v in row.items()
-                }
-                for row in part
-            )
-            write_table(file, list(part[0]), rounded)
-    for name, render in (("tables.md", markdown), ("tables.tex", latex)):
-        with replacing(output / name) as file:
-            file.write("\n".join(map(render, shown)))
+    files |= {output / f"{name}.csv": _as_csv(part) for name, part in tidy.items() if part}
+    files |= {output / name: "\n".join(map(render, shown)) for name, render in _MARKUP.items()}
+    save_report(
+        output, files, {column for part in tidy.values() for row in part[:1] for column in row}, overwrite
+    )
     return Report(output, page, tidy, headlines)
+
+
+def _as_csv(rows: Sequence[Row]) -> str:
+    rounded = (
+        {
+            k: round(v, 6 if k in ("p", "p_holm", "cost") else 2) if isinstance(v, float) else v
+            for k, v in row.items()
+        }
+        for row in rows
+    )
+    write_table(text := io.StringIO(), list(rows[0]), rounded)
+    return text.getvalue()
 
 
 def _as_matrices(counts: Sequence[Row]) -> list[Row]:

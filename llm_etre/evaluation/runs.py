@@ -9,6 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from llm_etre._util.files import leaves
+from llm_etre._util.hashing import file_hash
+from llm_etre._util.ownership import Owner
 from llm_etre._util.progress import say
 from llm_etre._util.tables import header_of, read_table
 from llm_etre.algebra import VAGUE, Scheme
@@ -32,6 +35,7 @@ class Run:
     entry: Mapping[str, Any]  # from the folder's manifest; empty for a lone CSV
     details: Path | None = None
     is_baseline: bool = False
+    changed: Sequence[str] = ()  # the files that it read, and that have been edited since
 
     def column(self, name: str) -> Sequence[str]:
         return self.columns.get(name) or [""] * len(self.keys)
@@ -88,10 +92,14 @@ def read_comparisons(
 ) -> list[Comparison]:
     if not folder.is_dir():
         raise InputError(f"no such folder: {folder}")
-    cells = manifest_cells(folder)
+    cells, ours = manifest_cells(folder), set(Owner.of_folder(folder).files) - {folder / "summary.csv"}
     groups: dict[object, list[Run]] = {}
     for path in sorted(folder.glob("*.csv"), key=lambda p: ([*cells, p.stem].index(p.stem), p.name)):
-        if path.stem not in cells and (folder / "details" / f"{path.stem}.jsonl").exists() and cells:
+        was_cell = path in ours or (folder / "details" / f"{path.stem}.jsonl").exists()
+        is_gone = cells.get(path.stem, {}).get("outdated") or (cells and was_cell and path.stem not in cells)
+        if leaves(path, folder):
+            say(f"{path.name} is left out: it is a link out of the folder", warn=True)
+        elif is_gone:
             say(f"{path.name} is left out: it is no current cell of this folder's experiment", warn=True)
         elif run := _read_run(path, cells.get(path.stem, {}), scheme, allow_leak):
             groups.setdefault((run.scheme.labels, tuple(run.keys), tuple(run.gold)), []).append(run)
@@ -138,8 +146,23 @@ def _read_run(path: Path, entry: Mapping[str, Any], scheme: Scheme | None, allow
     keys, golds, predicted, cells = zip(*sorted(kept, key=lambda item: item[0]), strict=True)
     columns = {name: [row[name] for row in cells] for name in _KEPT if name in cells[0]}
     details = path.parent / "details" / f"{path.stem}.jsonl"
+    has_details = details.is_file() and not leaves(details, path.parent)
+    changed = [
+        Path(name).name
+        for name, known in entry.get("sources", {}).items()
+        # A folder that was copied without them cannot tell.
+        if (source := path.parent / name).is_file() and file_hash(source) != known
+    ]
     return Run(
-        path.stem, scheme, keys, golds, predicted, columns, entry, details if details.is_file() else None
+        path.stem,
+        scheme,
+        keys,
+        golds,
+        predicted,
+        columns,
+        entry,
+        details if has_details else None,
+        changed=changed,
     )
 
 

@@ -1,10 +1,11 @@
-"""The predictor of each cell. Cells share their backends and their trained encoders."""
+"""What each cell tells the predictors' factory. Cells share their backends and their trained encoders."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from llm_etre._util.files import replacing
+from llm_etre._util.files import refuse_links, replacing
 from llm_etre._util.hashing import fingerprint
 from llm_etre._util.settings import given, validate
 from llm_etre.algebra import Scheme
@@ -14,14 +15,14 @@ from llm_etre.backends.store import Store
 from llm_etre.documents import Pair
 from llm_etre.encoder.checkpoint import DESCRIPTION, read_checkpoint
 from llm_etre.encoder.decoding import Decoder
-from llm_etre.encoder.predictor import EncoderPredictor, EncoderSettings
+from llm_etre.encoder.predictor import EncoderSettings
 from llm_etre.encoder.recipe import Recipe
-from llm_etre.experiments.grid import TRAINING_KEYS, Cell, EncoderEntry, Experiment
+from llm_etre.experiments.grid import TRAINING_KEYS, Cell, CodeEntry, EncoderEntry, Experiment
 from llm_etre.experiments.training import Training
 from llm_etre.leaks import trained_on
 from llm_etre.predictions import Prediction
-from llm_etre.predictors.protocol import Predictor
-from llm_etre.prompting.predictor import PromptPredictor, PromptSettings
+from llm_etre.predictors.factory import ModelSpec
+from llm_etre.prompting.predictor import PromptSettings
 
 
 class CellFactory:
@@ -37,90 +38,95 @@ class CellFactory:
         self._access = Access(budget, store.folder if store else None, None, allow_hosts)
         self._backends: dict[str, Backend] = {}
         self._trainings: dict[str, Training] = {}
+        self._own: dict[tuple[str, str], ModelSpec] = {}
 
-    def predictor(self, cell: Cell, scheme: Scheme) -> Predictor:
-        if isinstance(cell.model, EncoderEntry):
-            return self._encoder(cell, cell.model, scheme)
-        return self._prompted(cell, cell.model, scheme)
+    def spec(self, cell: Cell, scheme: Scheme) -> ModelSpec:
+        entry = cell.model
+        if isinstance(entry, EncoderEntry):
+            return self._encoder(cell, entry, scheme)
+        if isinstance(entry, CodeEntry) and not entry.is_backend:
+            spec = ModelSpec(entry.model, {}, scheme, base=self._experiment.path.parent)
+            return self._own.setdefault((entry.model, scheme.fingerprint), spec)
+        return self._prompted(cell, entry, scheme)
 
-    def _prompted(self, cell: Cell, model: ModelSettings, scheme: Scheme) -> Predictor:
-        experiment, name = self._experiment, cell.settings.model
-        if name not in self._backends:
-            model = model.model_copy(update={"batch": True}) if self._batch else model
-            self._backends[name] = open_backend(model, self._access, experiment.path.parent)
+    def for_workers(self, cell: Cell, spec: ModelSpec) -> ModelSpec:
+        """The same in a form that other processes can open. An encoder is trained here first."""
+        if isinstance(spec.model, _TrainedOnUse):
+            return spec.model.trained
+        return replace(spec, model=cell.model.model) if isinstance(cell.model, CodeEntry) else spec
+
+    def _prompted(self, cell: Cell, entry: ModelSettings | CodeEntry, scheme: Scheme) -> ModelSpec:
+        experiment, name, base = self._experiment, cell.settings.model, self._experiment.path.parent
+        if name not in self._backends and isinstance(entry, CodeEntry):
+            self._backends[name] = ModelSpec(entry.model, base=base).instance()
+        elif name not in self._backends and isinstance(entry, ModelSettings):
+            entry = entry.model_copy(update={"batch": True}) if self._batch else entry
+            self._backends[name] = open_backend(entry, self._access, base)
         settings = cell.settings.model_dump(include=set(PromptSettings.model_fields))
         for key in ("examples", "calibration"):
-            if settings[key] and experiment.is_file(settings[key]):
+            if settings[key] and experiment.exists(settings[key]):
                 settings[key] = experiment.resolve(settings[key])
-        return PromptPredictor(
-            self._backends[name],
-            scheme=scheme,
-            prompts=experiment.resolve(experiment.file.prompts) if experiment.file.prompts else None,
-            store=self._store or False,
-            progress=cell.name,
-            max_tokens=model.max_tokens,
-            **settings,
-        )
+        settings |= {
+            "prompts": experiment.resolve(experiment.file.prompts) if experiment.file.prompts else None,
+            "store": self._store.folder if self._store else False,
+            "progress": cell.name,
+            "max_tokens": entry.max_tokens,
+        }
+        return ModelSpec(self._backends[name], settings, scheme, base=base)
 
-    def _encoder(self, cell: Cell, entry: EncoderEntry, scheme: Scheme) -> Predictor:
-        experiment = self._experiment
-        settings = entry.model_dump(include=set(EncoderSettings.model_fields)) | given(
-            decoding=cell.settings.decoding
-        )
+    def _encoder(self, cell: Cell, entry: EncoderEntry, scheme: Scheme) -> ModelSpec:
+        experiment, base = self._experiment, self._experiment.path.parent
+        settings = entry.model_dump(include=set(EncoderSettings.model_fields))
+        settings |= given(decoding=cell.settings.decoding)
+        spec = ModelSpec(entry.model, settings | {"progress": cell.name}, scheme, base=base)
         if entry.model:
-            folder = experiment.resolve(entry.model.removeprefix("encoder:"))
-            return EncoderPredictor(folder, scheme=scheme, progress=cell.name, **settings)
+            return spec
         varied = cell.settings.model_dump(include=TRAINING_KEYS, exclude_unset=True)
         recipe = validate(
             Recipe, entry.recipe | varied, f"{experiment.path}: models.{cell.settings.model}.recipe"
         )
-        key = fingerprint(entry.train, entry.dev, recipe.model_dump())
+        own = scheme if cell.settings.scheme else None
+        key = fingerprint(entry.train, entry.dev, recipe.model_dump(), own and (own.name, own.fingerprint))
         if key not in self._trainings:
-            own = cell.settings.scheme and scheme
-            self._trainings[key] = Training(
-                entry.train, entry.dev, recipe, own or None, experiment.path.parent
-            )
+            for name in (*entry.train, *entry.dev):
+                experiment.resolve(name)  # refuses a link out of the folder
+            self._trainings[key] = Training(entry.train, entry.dev, recipe, own, base)
         checkpoints = experiment.resolve(experiment.file.checkpoints)
-        return _TrainedOnUse(
-            self._trainings[key], checkpoints, scheme, EncoderSettings(**settings), cell.name
-        )
+        return ModelSpec(_TrainedOnUse(self._trainings[key], checkpoints, spec, EncoderSettings(**settings)))
 
 
 class _TrainedOnUse:
     """An encoder that is trained when first asked. Its folder's name follows from its recipe and data."""
 
     def __init__(
-        self, training: Training, checkpoints: Path, scheme: Scheme, settings: EncoderSettings, title: str
+        self, training: Training, checkpoints: Path, spec: ModelSpec, settings: EncoderSettings
     ) -> None:
-        self.scheme, self._training, self._settings, self._title = scheme, training, settings, title
+        assert isinstance(spec.scheme, Scheme)
+        self.scheme, self._training, self._settings = spec.scheme, training, settings
         recipe = training.checkpoint.recipe
         name = (
             f"{recipe.base.rpartition('/')[2]}-{recipe.encoding}-{recipe.head}-{training.checkpoint.run[:8]}"
         )
-        self._folder = checkpoints / name
+        refuse_links(folder := checkpoints / name, checkpoints)
+        self._folder, self._spec = folder, replace(spec, model=f"encoder:{folder}", base=Path())
         # A scheme that the checkpoint will not know should show before the training, not after it.
-        Decoder(training.checkpoint, scheme, "argmax", settings.mapping)
+        Decoder(training.checkpoint, self.scheme, "argmax", settings.mapping)
 
     @cached_property
-    def _predictor(self) -> EncoderPredictor:
+    def trained(self) -> ModelSpec:
         with replacing(self._folder / ".gitignore") as ignore:
             ignore.write("*\n")
         self._training.run(self._folder, self._settings)
-        return EncoderPredictor(
-            self._folder, scheme=self.scheme, progress=self._title, **self._settings.model_dump()
-        )
+        return self._spec
 
-    def predict(self, pairs: Iterable[Pair]) -> list[Prediction]:
-        return self._predictor.predict(pairs)
-
-    def stream(self, pairs: Iterable[Pair]) -> Iterator[Prediction]:
-        return self._predictor.stream(pairs)
+    def predict(self, pairs: Sequence[Pair]) -> Iterable[Prediction]:
+        return self.trained.predictor.predict(pairs)
 
     def trained_on(self, pairs: Sequence[Pair]) -> list[bool]:
         return trained_on(pairs, set(self._training.checkpoint.documents))
 
     def release(self) -> None:
-        self._predictor.release()
+        self.trained.predictor.release()
 
     def describe(self) -> dict[str, object]:
         known = {
@@ -130,4 +136,4 @@ class _TrainedOnUse:
         }
         # A checkpoint that was trained anew outdates the results of the one before.
         is_trained = (self._folder / DESCRIPTION).is_file() and read_checkpoint(self._folder).is_finished
-        return known | (self._predictor.describe() if is_trained else {})
+        return known | (self._spec.predictor.describe() if is_trained else {})

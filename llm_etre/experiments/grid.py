@@ -4,17 +4,22 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
+from inspect import isfunction
 from itertools import product
 from pathlib import Path
 from typing import Any
 
 from pydantic import PositiveInt
 
-from llm_etre._util.settings import given, read_toml, validate
+from llm_etre._util.files import leaves
+from llm_etre._util.settings import Settings, given, read_toml, validate
 from llm_etre.backends.settings import DEFAULT_MODEL, ModelSettings, is_encoder
 from llm_etre.encoder.decoding import Decoding
 from llm_etre.encoder.predictor import EncoderSettings
 from llm_etre.errors import InputError, unknown
+from llm_etre.predictors.factory import ModelSpec, is_backend
+from llm_etre.predictors.plugins import is_code, load_code
 from llm_etre.prompting.predictor import PromptSettings
 
 
@@ -40,6 +45,15 @@ class EncoderEntry(EncoderSettings):
     recipe: dict[str, Any] = {}  # noqa: RUF012 - pydantic copies it
 
 
+class CodeEntry(Settings):
+    """A user's own predictor or backend."""
+
+    model: str
+    max_tokens: PositiveInt | None = None
+    is_backend: bool = False  # found out from the code
+
+
+Entry = ModelSettings | EncoderEntry | CodeEntry
 # A key that means nothing to a model does not multiply its cells.
 _PROMPT_KEYS = set(PromptSettings.model_fields) - {"seed"}
 TRAINING_KEYS = {"head", "fraction", "seed"}
@@ -60,7 +74,7 @@ class ExperimentFile(CellSettings):
 class Cell:
     name: str  # also its files' name
     settings: CellSettings
-    model: ModelSettings | EncoderEntry
+    model: Entry
     variant: str | None
 
 
@@ -72,13 +86,19 @@ class Experiment:
 
     def resolve(self, name: str) -> Path:
         """Paths in the file start at its own folder."""
-        return self.path.parent / Path(name).expanduser()
+        path = self.path.parent / os.path.expanduser(name)  # noqa: PTH111 - pathlib raises on "~ a sentence"
+        if leaves(path, self.path.parent):
+            raise InputError(f"{path} is a link out of the experiment's folder; name its real path instead")
+        return path
+
+    def exists(self, source: str) -> bool:
+        return os.path.exists(self.resolve(source))  # noqa: PTH110 - pathlib raises on a long sentence
 
     def is_file(self, source: str) -> bool:
         return os.path.isfile(self.resolve(source))  # noqa: PTH113 - pathlib raises on a long sentence
 
 
-def load_experiment(path: str | Path) -> Experiment:
+def load_experiment(path: str | Path, allow_code: bool = False) -> Experiment:
     path = Path(path) / "experiment.toml" if Path(path).is_dir() else Path(path)
     data = read_toml(path)
     for key in CellSettings.model_fields:
@@ -92,7 +112,11 @@ def load_experiment(path: str | Path) -> Experiment:
             problem = "is also set outside the grid; keep one" if values else "is empty"
             raise InputError(f"{path}: grid.{key} {problem}")
     samples = {name: table.pop("sample", None) for name, table in file.models.items()}  # for a slow model
-    models = {name: _model(table, f"{path}: models.{name}") for name, table in file.models.items()}
+    models = {
+        name: _model(table, f"{path}: models.{name}", path.parent, allow_code)
+        for name, table in file.models.items()
+    }
+    named = cache(lambda name: _model({"model": name}, path, path.parent, allow_code))
 
     fixed = {key: data[key] for key in CellSettings.model_fields if key in data}
     # The model changes slowest, so that each is loaded once.
@@ -107,20 +131,24 @@ def load_experiment(path: str | Path) -> Experiment:
         name = str(chosen["model"])
         if models and name not in models and ":" not in name:
             raise InputError(f"{path}: {unknown('model', name, models)}")
-        model = models.get(name) or _model({"model": name}, path)
+        model = models.get(name) or named(name)
         chosen |= given(sample=samples.get(name))
+        is_prompted = model.is_backend if isinstance(model, CodeEntry) else isinstance(model, ModelSettings)
         if isinstance(model, EncoderEntry):
             chosen |= given(input=model.input)
             foreign = _PROMPT_KEYS | (set() if model.train else TRAINING_KEYS)
             chosen = {key: value for key, value in chosen.items() if key not in foreign} | {
                 "strategy": "encoder"
             }
+        elif not is_prompted:
+            foreign = _PROMPT_KEYS | TRAINING_KEYS | {"decoding"}
+            chosen = {key: value for key, value in chosen.items() if key not in foreign} | {"strategy": "own"}
         else:
             chosen = {
                 key: value for key, value in chosen.items() if key not in ("head", "fraction", "decoding")
             }
         settings = validate(CellSettings, chosen, path)
-        variant_name = None if isinstance(model, EncoderEntry) else variant_name
+        variant_name = variant_name if is_prompted else None
         varied = [key for key in file.grid if key in chosen]
         cell = Cell(_name(settings, variant_name, varied), settings, model, variant_name)
         if cells.setdefault(cell.name.lower(), cell) != cell:
@@ -159,14 +187,20 @@ def select(cells: Sequence[Cell], only: Sequence[str]) -> list[Cell]:
     return chosen
 
 
-def _model(table: Mapping[str, Any], source: object) -> ModelSettings | EncoderEntry:
+def _model(table: Mapping[str, Any], source: object, base: Path, allow_code: bool) -> Entry:
     if ("model" in table) == ("train" in table):
         raise InputError(
             f'{source}: give either `model`, such as "{DEFAULT_MODEL}", or corpora to `train` on'
         )
     if "train" in table or is_encoder(table["model"]):
         return validate(EncoderEntry, table, source)
-    return validate(ModelSettings, table, source)
+    if not is_code(name := table["model"]):
+        return validate(ModelSettings, table, source)
+    if not allow_code:
+        raise InputError(f"{source}: {name} would run Python code; if you trust it, add --allow-code")
+    code = load_code(name, base)
+    code = ModelSpec(name, base=base).instance() if isfunction(code) else code
+    return validate(CodeEntry, {**table, "is_backend": is_backend(code)}, source)
 
 
 def _name(settings: CellSettings, variant: str | None, grid: Sequence[str]) -> str:

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 from llm_etre.documents import Corpus
 from llm_etre.experiments.grid import Cell
-from llm_etre.experiments.recording import Outcome
 from llm_etre.metrics import Scores, score
+from llm_etre.pipeline.tally import Tally
 from llm_etre.predictions import Status
 
 Row = dict[str, object]
@@ -26,27 +26,27 @@ def pending_row(cell: Cell) -> Row:
     return {**named, "cell": cell.name, "variant": cell.variant, "state": "not run"}
 
 
-def result_row(cell: Cell, description: Mapping[str, object], outcome: Outcome) -> Row:
+def result_row(cell: Cell, description: Mapping[str, object], tally: Tally, scheme: str) -> Row:
     resolved = {key: description.get(key) for key in ("method", "samples", "temperature")}
-    return pending_row(cell) | resolved | measured(outcome)
+    return pending_row(cell) | resolved | measured(tally, scheme)
 
 
-def measured(outcome: Outcome) -> Row:
-    usage = outcome.usage
+def measured(tally: Tally, scheme: str) -> Row:
+    usage = tally.usage
     return {
-        **_metrics(outcome.scores),
-        **{str(status): outcome.statuses[status] for status in Status},
-        "state": "incomplete" if outcome.unanswered else "complete",
-        "scheme": outcome.corpus.scheme.name,
-        "pairs": outcome.pairs,
+        **_metrics(tally.scores),
+        **{str(status): tally.statuses[status] for status in Status},
+        "state": "incomplete" if tally.unanswered else "complete",
+        "scheme": scheme,
+        "pairs": tally.pairs,
         "tokens": usage.prompt_tokens + usage.completion_tokens,
         "prompt_tokens": usage.prompt_tokens,
         "completion_tokens": usage.completion_tokens,
         "seconds": round(usage.seconds, 1),
         "cost": "unknown" if usage.cost is None else round(usage.cost, 6),
-        "samples_saved": outcome.samples_saved or None,
-        "labelled_data": outcome.labelled_data,
-        "note": outcome.note,
+        "samples_saved": tally.samples_saved or None,
+        "labelled_data": tally.labelled_data,
+        "note": tally.note,
     }
 
 

@@ -1,19 +1,23 @@
 """Predictions as a DataFrame."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Unpack
 
 from llm_etre.algebra import Scheme
 from llm_etre.corpora import Collection, Input
-from llm_etre.metrics import refuse_leak
+from llm_etre.errors import RunStopped
+from llm_etre.pipeline.driver import Driver
+from llm_etre.pipeline.pairs import PairJob
+from llm_etre.pipeline.workers import cluster_of
 from llm_etre.predictions import prediction_table
-from llm_etre.predictors.consistency import make_consistent
 from llm_etre.predictors.factory import Model, ModelSpec
+from llm_etre.predictors.options import ModelOptions, spelled_out
 
 if TYPE_CHECKING:
     import pandas
 
 
+@spelled_out
 def predict(
     source: Input,
     model: Model | None = None,
@@ -21,23 +25,26 @@ def predict(
     scheme: str | Path | Scheme | None = None,
     consistent: bool = False,
     allow_leak: bool = False,
-    **settings: Any,
+    workers: int | None = None,
+    ray_address: str | None = None,
+    **options: Unpack[ModelOptions],
 ) -> "pandas.DataFrame":
-    """`llm-etre predict`, with the prediction CSV as its result. `settings` are the predictor's.
+    """`llm-etre predict`, with the prediction CSV as its result.
 
     If `source` is a DataFrame, each row of the result has the index of the row that it came from.
     """
     import pandas
 
-    spec = ModelSpec(model, settings)
+    spec, cluster = ModelSpec(model, options), cluster_of(workers, ray_address)
     collection = Collection(source, scheme, known=spec.known_schemes(), most_held=None)
-    model = spec.for_input(collection.scheme, bool(scheme) or collection.is_labelled).predictor
-    entries = list(collection)
-    pairs, gold = [entry.pair for entry in entries], [entry.label or None for entry in entries]
+    spec = spec.for_input(collection.scheme, bool(scheme) or collection.is_labelled)
+    job = PairJob(spec, keeps=True, consistent=consistent, size=None if cluster else len(collection))
     if not allow_leak:
-        refuse_leak(collection.name, zip(gold, model.trained_on(pairs), strict=True))
-    predictions = make_consistent(model.predict(pairs)) if consistent else model.predict(pairs)
-    results = zip(predictions, gold, (entry.extra for entry in entries), strict=True)
-    columns, rows = prediction_table(model.scheme, results, collection.columns)
-    index = source.index[[entry.row for entry in entries]] if isinstance(source, pandas.DataFrame) else None
+        job.refuse_leak(collection)
+    driver = Driver(job, collection, cluster=cluster)
+    if stopped := driver.run().stopped:
+        raise RunStopped(stopped, job.predictions_in(driver.values))
+    driver.tally.warn()
+    columns, rows = prediction_table(job.predictor.scheme, driver.values, collection.columns)
+    index = source.index[[e.row for e in collection]] if isinstance(source, pandas.DataFrame) else None
     return pandas.DataFrame(list(rows), index, columns)

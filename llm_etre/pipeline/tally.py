@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field, replace
 from itertools import tee
 from typing import Any
 
+from llm_etre._util.progress import say
 from llm_etre.metrics import Scores, score
 from llm_etre.predictions import UNANSWERED, Prediction, Status, Usage
 
@@ -18,6 +19,9 @@ class Tally:
     labelled_data: str = ""
     problem: str = ""  # why the first unanswered pair is unanswered
     note: str = ""
+    stopped: str = ""  # why nothing more could be asked
+    items: int = 0  # of the input: pairs, or documents
+    left_out: int = 0  # of those
 
     def count(self, prediction: Prediction, gold: str | None) -> None:
         if gold:
@@ -35,17 +39,19 @@ class Tally:
         self.statuses += other.statuses
         self.usage += other.usage
         self.samples_saved += other.samples_saved
-        self.labelled_data = other.labelled_data
+        self.labelled_data = other.labelled_data or self.labelled_data
+        self.items += other.items
+        self.left_out += other.left_out
+        self.stopped = self.stopped or other.stopped
         self.problem, self.note = self.problem or other.problem, self.note or other.note
 
     def dump(self) -> dict[str, Any]:
         confusion = [[*labels, count] for labels, count in self.confusion.items()]
-        return vars(self) | {"confusion": confusion, "usage": asdict(self.usage)}
+        return vars(self) | {"confusion": confusion, "stopped": "", "usage": asdict(self.usage)}
 
     @classmethod
     def load(cls, data: dict[str, Any]) -> "Tally":
-        if not data:
-            return cls()
+        data = {"items": sum(data["statuses"].values())} | data  # older notes counted only pairs
         confusion = Counter({(gold, label): count for gold, label, count in data["confusion"]})
         statuses = Counter({Status(status): count for status, count in data["statuses"].items()})
         return replace(cls(**data), confusion=confusion, statuses=statuses, usage=Usage(**data["usage"]))
@@ -67,3 +73,7 @@ class Tally:
     def warning(self) -> str:
         missed = self.unanswered
         return f"incomplete: {missed} of {self.pairs} pairs got no answer: {self.problem}" if missed else ""
+
+    def warn(self) -> None:
+        for message in filter(None, (self.note, self.warning)):
+            say(message, warn=True)

@@ -3,7 +3,8 @@
 import logging
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import cycle
 from typing import Any, TypeVar
@@ -17,6 +18,7 @@ Result = TypeVar("Result")
 RESTARTS = 3  # of a worker that dies
 # Our own Ray stays on this machine, and reports to nobody.
 PRIVATE = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+API_SERVER = "ray._private.node.Node.start_api_server"
 
 
 @dataclass(frozen=True)
@@ -25,11 +27,21 @@ class Cluster:
     address: str | None = None  # of a running Ray; without one, we start our own
 
 
+def cluster_of(workers: int | None, address: str | None) -> Cluster | None:
+    if (address and not workers) or (workers or 0) < 0:
+        raise InputError("--ray-address needs --workers N" if address else "workers must be 1 or more")
+    return Cluster(workers, address) if workers else None
+
+
 def work_through(
     work: Callable[[Chunk], Result], chunks: Iterable[Chunk], cluster: Cluster | None
-) -> Iterator[Result]:
+) -> Generator[Result, None, None]:
     """Each worker gets its own copy of `work`, which loads its model on the first chunk."""
-    return _on_ray(work, chunks, cluster) if cluster else map(work, chunks)
+    if cluster is None:
+        yield from map(work, chunks)
+        return
+    with _ray(cluster.address) as ray:
+        yield from _on_ray(ray, work, chunks, cluster.workers)
 
 
 class _Worker:
@@ -42,28 +54,55 @@ class _Worker:
         return self._work(chunk)
 
 
-def _on_ray(work: Callable[[Chunk], Result], chunks: Iterable[Chunk], cluster: Cluster) -> Iterator[Result]:
-    if cluster.address is None:
-        os.environ.update(PRIVATE)
-    try:
-        import ray
-    except ImportError:
-        raise InputError('--workers needs Ray; in the clone, run pip install ".[ray]"') from None
+@contextmanager
+def _ray(address: str | None) -> Iterator[Any]:
+    """A Ray that the host program has started is used, and left running."""
+    with patch.dict(os.environ, {} if address else PRIVATE):
+        try:
+            import ray
+        except ImportError:
+            raise InputError('--workers needs Ray; in the clone, run pip install ".[ray]"') from None
+        if ray.is_initialized():
+            yield ray
+            return
+        options: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
+        try:
+            if address:
+                ray.init(address, **options)
+            else:
+                with _without_api_server(ray.__version__):
+                    ray.init("local", include_dashboard=False, **options)
+        except InputError:
+            raise
+        except (ConnectionError, ValueError) as error:
+            raise InputError(f"cannot reach Ray at {address}: {first_line(error)}") from None
+        try:
+            yield ray
+        finally:
+            ray.shutdown()
 
-    options: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
+
+@contextmanager
+def _without_api_server(version: str) -> Iterator[None]:
+    """Even with the dashboard and statistics off, that server asks the clouds' metadata addresses."""
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(patch(API_SERVER))
+        except (ImportError, AttributeError):
+            raise InputError(
+                f"Ray {version} cannot be started with its API server off; leave out --workers, "
+                "or start Ray yourself and give --ray-address"
+            ) from None
+        yield
+
+
+def _on_ray(
+    ray: Any, work: Callable[[Chunk], Result], chunks: Iterable[Chunk], count: int
+) -> Iterator[Result]:
     try:
-        if cluster.address:
-            ray.init(cluster.address, **options)
-        else:
-            # Even with the dashboard and statistics off, that server asks the clouds' metadata addresses.
-            with patch("ray._private.node.Node.start_api_server"):
-                ray.init("local", include_dashboard=False, **options)
-    except (ConnectionError, ValueError) as error:
-        raise InputError(f"cannot reach Ray at {cluster.address}: {first_line(error)}") from None
-    try:
-        cpus, gpus = _shares([node["Resources"] for node in ray.nodes() if node["Alive"]], cluster.workers)
+        cpus, gpus = _shares([node["Resources"] for node in ray.nodes() if node["Alive"]], count)
         kind: Any = ray.remote(num_cpus=cpus, num_gpus=gpus, max_restarts=RESTARTS, max_task_retries=RESTARTS)
-        workers = [kind(_Worker).remote(work, os.getcwd()) for _ in range(cluster.workers)]  # noqa: PTH109
+        workers = [kind(_Worker).remote(work, os.getcwd()) for _ in range(count)]  # noqa: PTH109
         waiting: deque[Any] = deque()
         for worker, chunk in zip(cycle(workers), chunks):
             waiting.append(worker.do.remote(chunk))
@@ -75,8 +114,6 @@ def _on_ray(work: Callable[[Chunk], Result], chunks: Iterable[Chunk], cluster: C
         raise error.cause from None
     except ray.exceptions.RayError as error:
         raise RunStopped(f"a worker failed for good: {first_line(error)}") from None
-    finally:
-        ray.shutdown()
 
 
 def _shares(nodes: list[dict[str, float]], workers: int) -> tuple[int, int]:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, Unpack
 
 from llm_etre.algebra import Scheme, load_scheme
 from llm_etre.backends import Backend
@@ -13,14 +13,13 @@ from llm_etre.backends.settings import DEFAULT_MODEL, is_encoder
 from llm_etre.encoder.checkpoint import checkpoint_folder, read_checkpoint
 from llm_etre.encoder.predictor import EncoderPredictor
 from llm_etre.errors import InputError
+from llm_etre.predictors.options import ModelOptions, spelled_out
 from llm_etre.predictors.plugins import is_code, load_code
 from llm_etre.predictors.protocol import FullPredictor, Predictor
 from llm_etre.prompting.predictor import PromptPredictor
 
 Model: TypeAlias = str | Predictor | Backend
 SchemeName: TypeAlias = str | Path | Scheme
-# A command gives these whatever its model is. A predictor that has no use for one goes without.
-_OPTIONAL = {"store", "confirm", "progress"}
 
 
 def default_model(settings: Mapping[str, Any]) -> str:
@@ -41,6 +40,8 @@ class ModelSpec:
     scheme: SchemeName | None = None
     preferred: SchemeName | None = None
     base: Path = Path()
+    # A command gives these settings whatever its model is. One that has no use for them goes without.
+    optional: tuple[str, ...] = ("store", "confirm", "progress")
 
     def __getstate__(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if key != "predictor"}
@@ -66,13 +67,13 @@ class ModelSpec:
         """Opened on first use. That checks the settings, and loads no weights of ours."""
         model: Any = self.chosen
         name = model if is_code(model) else None
-        needed = {key: value for key, value in self.settings.items() if key not in _OPTIONAL}
+        needed = {key: value for key, value in self.settings.items() if key not in self.optional}
         if name:
-            model = self._instance(load_code(name, self.base))
+            model = self.instance()
         if is_encoder(model):
             progress = self.settings.get("progress", True)
             model = EncoderPredictor(self._checkpoint, scheme=self._scheme(), progress=progress, **needed)
-        elif isinstance(model, str) or (hasattr(model, "complete") and not hasattr(model, "predict")):
+        elif isinstance(model, str) or is_backend(model):
             model = PromptPredictor(model, scheme=self._scheme() or "tbdense", **self.settings)
         elif needed:
             raise InputError(f"{name or 'a predictor'} has its own settings, and takes no {min(needed)}")
@@ -94,12 +95,17 @@ class ModelSpec:
         known = [scheme.name for scheme in self.known_schemes()]
         return self.preferred if not known or load_scheme(self.preferred).name in known else None
 
-    def _instance(self, code: Any) -> Any:
-        """A class or function is called, with the scheme if it takes one."""
+    def instance(self) -> Any:
+        """The object that py:module:name stands for. A class or function is called, with any `scheme`."""
+        code = load_code(str(self.chosen), self.base)
         if not (inspect.isclass(code) or inspect.isfunction(code)):
             return code
         signature, scheme = inspect.signature(code), self._scheme()
-        arguments = {"scheme": load_scheme(scheme)} if scheme and "scheme" in signature.parameters else {}
+        arguments = {}
+        if (parameter := signature.parameters.get("scheme")) and (
+            scheme or parameter.default is parameter.empty
+        ):
+            arguments["scheme"] = load_scheme(scheme or "tbdense")
         try:
             signature.bind(**arguments)
         except TypeError as error:
@@ -107,8 +113,13 @@ class ModelSpec:
         return code(**arguments)
 
 
+def is_backend(model: object) -> bool:
+    return hasattr(model, "complete") and not hasattr(model, "predict")
+
+
+@spelled_out
 def open_predictor(
-    model: Model | None = None, scheme: SchemeName | None = None, **settings: Any
+    model: Model | None = None, scheme: SchemeName | None = None, **options: Unpack[ModelOptions]
 ) -> FullPredictor:
     """Without a scheme, a prompt answers in TB-Dense's, and any other predictor in its own."""
-    return ModelSpec(model, settings, scheme).predictor
+    return ModelSpec(model, options, scheme).predictor

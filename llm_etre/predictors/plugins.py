@@ -1,6 +1,8 @@
 """A user's own code, named as py:module:name."""
 
+import inspect
 import sys
+from contextlib import suppress
 from importlib import import_module
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
@@ -33,6 +35,14 @@ def load_code(name: str, base: Path = Path()) -> Any:
         public = [each for each in vars(module) if not each.startswith("_")]
         raise InputError(f"{name}: {unknown('name', member, public)}")
     return getattr(module, member)
+
+
+def source_fingerprint(code: Any) -> str | None:
+    """Of the file that defines a function, a class, or an object's class."""
+    with suppress(OSError, TypeError):  # code from a notebook or a C extension has no file
+        defined = code if inspect.isroutine(code) or inspect.isclass(code) else type(code)
+        return fingerprint(Path(inspect.getfile(defined)).read_bytes().hex())
+    return None
 
 
 def _from_file(file: Path) -> ModuleType:

@@ -1,10 +1,8 @@
 """What a predictor must have, and the default of everything that it may have."""
 
-import inspect
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from dataclasses import replace
-from typing import Any, Protocol, TypeVar
+from typing import Protocol, TypeVar
 
 from llm_etre._util.hashing import fingerprint
 from llm_etre.algebra import Scheme, load_scheme
@@ -13,6 +11,7 @@ from llm_etre.documents import Document, Pair, Span
 from llm_etre.errors import InputError
 from llm_etre.model_card import ModelCard
 from llm_etre.predictions import Prediction
+from llm_etre.predictors.plugins import source_fingerprint
 from llm_etre.prompting.recording import Recording
 
 T = TypeVar("T")
@@ -55,7 +54,13 @@ class FullPredictor:
 
     def describe(self) -> dict[str, object]:
         """Every setting and version that can change a prediction. By default, its name and its source."""
-        return self._ask("describe", default=lambda: {"model": self.name, "source": _source(self._own)})
+        default: dict[str, object] = {"model": self.name}
+        own = self._ask("describe", default=lambda: default | {"source": source_fingerprint(self._own)})
+        try:
+            fingerprint(own := dict(own))
+        except (TypeError, ValueError) as error:
+            raise InputError(f"{self.name}: describe() must give a dict of JSON values: {error}") from None
+        return own
 
     @property
     def is_described(self) -> bool:
@@ -114,9 +119,3 @@ class FullPredictor:
         except InputError as error:
             raise InputError(f"{self.name}: {error}") from None
         return replace(prediction, scheme=self.scheme, label=label)
-
-
-def _source(predictor: Any) -> str | None:
-    with suppress(OSError, TypeError):  # a class from a notebook or a C extension has no file
-        return fingerprint(inspect.getsource(inspect.getmodule(type(predictor)) or type(predictor)))
-    return None

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from llm_etre.backends import Reply
 from llm_etre.documents import Pair
@@ -9,7 +10,7 @@ from llm_etre.documents import Pair
 
 @dataclass(frozen=True)
 class Recording:
-    backend: Mapping[str, object]  # its identity, can_score and thinks
+    backend: Mapping[str, Any]  # its identity, can_score and thinks
     max_tokens: int | None
     templates: Mapping[str, str]  # by file name
     examples: Sequence[Pair]  # those that the prompts show; with retrieval, all that were searched

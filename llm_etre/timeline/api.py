@@ -4,122 +4,127 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import date as Date
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
-from llm_etre._util.files import replacing
+from llm_etre._util.ownership import writing_file
 from llm_etre._util.progress import say
+from llm_etre.algebra import Scheme
 from llm_etre.corpora import Input
 from llm_etre.errors import InputError, RunStopped
-from llm_etre.pipeline.jobs import in_chunks
-from llm_etre.predictions import UNANSWERED
+from llm_etre.pipeline.driver import Driver
+from llm_etre.pipeline.jobs import ChunkResult, Items
+from llm_etre.pipeline.tally import Tally
+from llm_etre.pipeline.workers import Cluster, cluster_of
+from llm_etre.pipeline.writing import Destination, write_at_once
+from llm_etre.predictions import Status
 from llm_etre.predictors.factory import Model, ModelSpec
+from llm_etre.predictors.options import ModelOptions, spelled_out
+from llm_etre.predictors.protocol import Detector
 from llm_etre.timeline import sheet
 from llm_etre.timeline.dates import DateOrder
-from llm_etre.timeline.making import Options, TimelineMaker
+from llm_etre.timeline.job import TimelineJob
+from llm_etre.timeline.making import Options
 from llm_etre.timeline.outputs import Outputs
 from llm_etre.timeline.pins import Pin
 from llm_etre.timeline.reading import Text
 from llm_etre.timeline.result import Timeline
-from llm_etre.timeline.running import weighed
 from llm_etre.timeline.texts import Texts
 
 
+class TimelineOptions(ModelOptions, total=False):
+    scheme: str | Path | Scheme
+    terms: Sequence[str]
+    also_detect: bool
+    detector: Detector | str
+    date_order: DateOrder
+    pins: Sequence[str | Pin]
+
+
+class _Given(list[Text]):
+    """Texts that are in no file."""
+
+    def stamp(self) -> str:
+        return repr(self)
+
+
+@spelled_out
 def make_timeline(
     text: str | Path,
     model: Model | None = None,
     *,
     date: str | Date | None = None,
     id: str = "text",
-    **settings: Any,
+    **options: Unpack[TimelineOptions],
 ) -> Timeline:
-    """The timeline of a text, or of the file that it names. `settings` are those of `make_timelines`."""
-    maker = _maker(model, **settings)
+    """The timeline of a text, or of the file that it names."""
     is_file = isinstance(text, Path) or re.fullmatch(r"\S+\.\w{2,5}", text)
-    texts = list(Texts(text, date, maker.options.date_order)) if is_file else [Text(id, str(text), date)]
+    texts = _Given(Texts(text, date, options.get("date_order")) if is_file else [Text(id, str(text), date)])
     if len(texts) > 1:
         raise InputError(f"{text} holds several documents; use make_timelines")
-    [timeline], problems = _made(maker, texts)
-    if timeline is None:
-        raise InputError(problems[0])
+    [timeline] = _timelines(_job(model, dict(options), is_lone=True), texts, None)
     return timeline
 
 
+@spelled_out
 def make_timelines(
-    source: Input, model: Model | None = None, *, date: str | Date | None = None, **settings: Any
+    source: Input,
+    model: Model | None = None,
+    *,
+    date: str | Date | None = None,
+    workers: int | None = None,
+    ray_address: str | None = None,
+    **options: Unpack[TimelineOptions],
 ) -> Iterator[Timeline]:
-    """One for each file of a folder, or row of a table or DataFrame. A bad one is reported and left out.
-
-    `settings` are `terms`, `also_detect`, `date_order`, `pins`, and the predictor's own.
-    """
-    maker = _maker(model, **settings)
-    texts = Texts(source, date, maker.options.date_order)
+    """One for each file of a folder, or row of a table or DataFrame. A bad one is reported and left out."""
+    texts = Texts(source, date, options.get("date_order"))
     if texts.problems.count:
         say(f"left out:\n{texts.problems}", warn=True)
-    maker.prepare(maker.pairs(texts), None)
-    for chunk in in_chunks(weighed(texts), maker.chunk_size, None):
-        timelines, problems = _made(maker, [text for _, text in chunk])
-        for problem in problems:
-            say(f"left out: {problem}", warn=True)
-        yield from filter(None, timelines)
+    return _timelines(_job(model, dict(options), is_lone=False), texts, cluster_of(workers, ray_address))
 
 
-def save_timelines(timelines: Timeline | Iterable[Timeline], output: str | Path) -> None:
+def save_timelines(
+    timelines: Timeline | Iterable[Timeline], output: str | Path, *, overwrite: bool = False
+) -> None:
     """As `llm-etre timeline -o` does: .html, .json, .jsonl, .csv, .tml, or a folder."""
     every = [timelines] if isinstance(timelines, Timeline) else list(timelines)
     if not every:
         raise InputError("there are no timelines to save")
     columns = list(dict.fromkeys(column for timeline in every for column in timeline.extra))
     outputs = Outputs(Path(output), None, Path(output).name, not isinstance(timelines, Timeline), columns)
-    pieces = zip(*(outputs.pieces(timeline, (), n) for n, timeline in enumerate(every)), strict=True)
-    parts = zip(
-        outputs.paths,
-        outputs.heads(every[0].model_card),
-        outputs.joints(),
-        pieces,
-        outputs.feet(),
-        strict=True,
-    )
-    files = {path: head + joint.join(own) + foot for path, head, joint, own, foot in parts}
+    result = ChunkResult(Tally(items=len(every)), [[] for _ in outputs.files])
     for number, timeline in enumerate(every):
-        files |= outputs.own_files(timeline, number)
-    for path, text in files.items():
-        with replacing(path) as file:
-            file.write(text)
+        outputs.add(result, timeline, number)
+        result.tally.statuses[Status.ERROR] += timeline.unanswered
+    ids = [timeline.document.id for timeline in every]
+    write_at_once(outputs.destination(lambda: ids, every[0].model_card, overwrite), result)
 
 
 def save_sheet(
-    timelines: Timeline | Iterable[Timeline], path: str | Path, size: int = 50, seed: int = 0
+    timelines: Timeline | Iterable[Timeline],
+    path: str | Path,
+    size: int = 50,
+    seed: int = 0,
+    *,
+    overwrite: bool = False,
 ) -> None:
     """A sample of the pairs, with an empty `gold` column to fill in for `llm-etre score`."""
-    sheet.write_sheet(
-        Path(path), sheet.draw([timelines] if isinstance(timelines, Timeline) else timelines, size, seed)
-    )
+    own = sheet.Sheet(Path(path), size, seed)
+    with writing_file(own.path, "timeline", sheet.is_blank, overwrite) as file:
+        file.write(own.text(own.draw([timelines] if isinstance(timelines, Timeline) else timelines)))
 
 
-def _maker(
-    model: Model | None,
-    terms: Sequence[str] = (),
-    also_detect: bool = False,
-    date_order: DateOrder | None = None,
-    pins: Sequence[str | Pin] = (),
-    **settings: Any,
-) -> TimelineMaker:
-    if isinstance(terms, str) or isinstance(pins, str):
+def _job(model: Model | None, settings: dict[str, Any], is_lone: bool) -> TimelineJob:
+    own = {key: settings.pop(key) for key in Options.__dataclass_fields__ if key in settings}
+    if any(isinstance(own.get(key), str) for key in ("terms", "pins")):
         raise TypeError("terms and pins are lists")
-    options = Options(
-        terms, also_detect, date_order, [Pin.parse(p) if isinstance(p, str) else p for p in pins]
-    )
+    own["pins"] = [Pin.parse(pin) if isinstance(pin, str) else pin for pin in own.get("pins", ())]
     scheme = settings.pop("scheme", None)
-    return TimelineMaker(ModelSpec(model, settings, scheme), options)
+    return TimelineJob(ModelSpec(model, settings, scheme), Options(**own), is_lone)
 
 
-def _made(maker: TimelineMaker, texts: Sequence[Text]) -> tuple[list[Timeline | None], list[str]]:
-    made = maker.make(texts)
-    if made.stopped:
-        raise RunStopped(made.stopped)
-    if missed := [p for p in made.predictions if p.status in UNANSWERED]:
-        say(
-            f"incomplete: {len(missed)} of {len(made.predictions)} pairs got no answer: {missed[0].reason}",
-            warn=True,
-        )
-    return made.timelines, made.problems
+def _timelines(job: TimelineJob, texts: Items[Text], cluster: Cluster | None) -> Iterator[Timeline]:
+    for result in Driver(job, texts, Destination(keep=lambda _: []), cluster).results():
+        if result.tally.stopped:
+            raise RunStopped(result.tally.stopped)
+        result.tally.warn()
+        yield from result.values

@@ -69,6 +69,8 @@ def as_json(timeline: Timeline, asked: Sequence[Relation] = (), indent: int | No
         "date": timeline.date,
         "scheme": timeline.scheme.name,
         "model": asdict(timeline.model_card),
+        "complete": not timeline.unanswered,
+        "unanswered": timeline.unanswered,
         "text": timeline.document.text,
         "events": timeline.event_rows(),
         "relations": timeline.relation_rows([*timeline.relations, *asked]),

@@ -1,16 +1,21 @@
 """Where timelines go. Each output is some files that grow by a piece for every document."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from llm_etre._util.tables import unclashing, write_table
 from llm_etre.corpora.export import safe_name
 from llm_etre.errors import InputError
 from llm_etre.model_card import ModelCard
+from llm_etre.pipeline.jobs import ChunkResult
+from llm_etre.pipeline.writing import Destination, Target
 from llm_etre.timeline import formats, page
+from llm_etre.timeline.recognising import earlier_documents, is_our_document, is_ours
 from llm_etre.timeline.result import EVENT_COLUMNS, RELATION_COLUMNS, Relation, Row, Timeline
+from llm_etre.timeline.sheet import Sheet, is_blank
 
 _KINDS = {
     ".csv": "events",
@@ -31,6 +36,7 @@ class Outputs:
     name: str
     is_collection: bool
     columns: Sequence[str]  # the user's own
+    sheet: Sheet | None = None
 
     def __post_init__(self) -> None:
         suffix = self.output.suffix.lower() if self.output and not self.output.is_dir() else ""
@@ -42,8 +48,9 @@ class Outputs:
             raise InputError(
                 f"{self.name} holds several documents, and {self.output} only one; name a folder"
             )
-        if len({path.resolve() for path in self.paths}) < len(self.paths):
-            raise InputError(f"{self.relations} would be written twice; give the relations another file")
+        places = [path.resolve() for path in self.paths]
+        if twice := [path for n, path in enumerate(self.paths) if places[n] in places[:n]]:
+            raise InputError(f"{twice[0]} would be written twice; give each output a file of its own")
 
     @property
     def folder(self) -> Path | None:
@@ -60,29 +67,55 @@ class Outputs:
 
     @property
     def paths(self) -> list[Path]:
-        return [path for _, path in self.files]
+        return [path for _, path in self.files] + ([self.sheet.path] if self.sheet else [])
 
-    def heads(self, model_card: ModelCard) -> list[str]:
+    def destination(self, ids: Callable[[], Iterable[str]], card: ModelCard, overwrite: bool) -> Destination:
+        """`ids` gives those of the documents."""
         heads = {"events": self._events([], True), "relations": _table(RELATION_COLUMNS, [], True)}
-        heads |= {"index": page.index_head(self.name, model_card), "json": "[\n" * self.is_collection}
-        return [heads.get(kind, "") for kind, _ in self.files]
-
-    def pieces(self, timeline: Timeline, asked: Sequence[Relation], number: int) -> list[str]:
-        return [self._piece(kind, timeline, asked, number) for kind, _ in self.files]
-
-    def feet(self) -> list[str]:
+        heads |= {"index": page.index_head(self.name, card), "json": "[\n" * self.is_collection}
         feet = {"index": page.INDEX_FOOT, "json": "\n]\n" if self.is_collection else "\n"}
-        return [feet.get(kind, "") for kind, _ in self.files]
+        folder, sheet = self.folder, self.sheet
 
-    def joints(self) -> list[str]:
-        """What stands between two documents' pieces."""
-        return [",\n" * (kind == "json") for kind, _ in self.files]
+        def whole() -> Iterator[Target]:
+            if folder:
+                for number, id in enumerate(ids()):
+                    path = folder / _page_name(id, number)
+                    yield from (Target(each, is_our_document) for each in (path, path.with_suffix(".tml")))
+            if sheet:
+                yield Target(sheet.path, is_blank)
 
-    def own_files(self, timeline: Timeline, number: int) -> dict[Path, str]:
-        if not (folder := self.folder):
-            return {}
-        path = folder / _page_name(timeline, number)
-        return {path: page.page(timeline), path.with_suffix(".tml"): formats.as_timeml(timeline)}
+        return Destination(
+            [
+                Target(
+                    path,
+                    partial(is_ours, kind, self.columns),
+                    heads.get(kind, ""),
+                    ",\n" * (kind == "json"),
+                    feet.get(kind, ""),
+                )
+                for kind, path in self.files
+            ],
+            whole,
+            folder,
+            earlier_documents,
+            is_our_document,
+            keep=lambda drawn: sheet.merged(drawn) if sheet else [],
+            finish=lambda drawn: {sheet.path: sheet.text(drawn)} if sheet else {},
+            overwrite=overwrite,
+            kind="timeline",
+        )
+
+    def add(
+        self, result: ChunkResult, timeline: Timeline, number: int, asked: Sequence[Relation] = ()
+    ) -> None:
+        """Add a document's part of every file to its chunk's result. If one fails, none is added."""
+        pieces = [self._piece(kind, timeline, asked, number) for kind, _ in self.files]
+        if folder := self.folder:
+            path = folder / _page_name(timeline.document.id, number)
+            result.files |= {path: page.page(timeline), path.with_suffix(".tml"): formats.as_timeml(timeline)}
+        for own, piece in zip(result.pieces, pieces, strict=True):
+            own.append(piece)
+        result.values += self.sheet.draw([timeline]) if self.sheet else []
 
     def _piece(self, kind: str, timeline: Timeline, asked: Sequence[Relation], number: int) -> str:
         match kind:
@@ -91,7 +124,7 @@ class Outputs:
             case "relations":
                 return _table(RELATION_COLUMNS, timeline.relation_rows([*timeline.relations, *asked]), False)
             case "index":
-                return page.index_row(timeline, _page_name(timeline, number))
+                return page.index_row(timeline, _page_name(timeline.document.id, number))
             case "json":
                 return formats.as_json(timeline, asked, indent=1)
             case "jsonl":
@@ -102,9 +135,9 @@ class Outputs:
         return _table([*EVENT_COLUMNS, *unclashing(self.columns, EVENT_COLUMNS).values()], rows, header)
 
 
-def _page_name(timeline: Timeline, number: int) -> str:
+def _page_name(id: str, number: int) -> str:
     """The number parts documents that share an id."""
-    return f"documents/{number + 1}-{safe_name(timeline.document.id)}.html"
+    return f"documents/{number + 1}-{safe_name(id)}.html"
 
 
 def _table(columns: Sequence[str], rows: Sequence[Row], header: bool) -> str:

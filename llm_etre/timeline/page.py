@@ -50,7 +50,11 @@ def page(timeline: Timeline) -> str:
         "starts": timeline.scheme.rules.points == ("ss",),
     }
     return _template("timeline.html").render(
-        title=document.id, date=timeline.date, model_card=timeline.model_card, data=data
+        title=document.id,
+        unanswered=timeline.unanswered,
+        date=timeline.date,
+        model_card=timeline.model_card,
+        data=data,
     )
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from llm_etre._util.tables import read_table
 from llm_etre.algebra import VAGUE, Scheme, load_scheme
 from llm_etre.algebra.order import Edge, PointOrder, edges_of, signs_of
-from llm_etre.documents import Document, Event, Span
+from llm_etre.documents import TAG, Document, Event, Pair, Span
 from llm_etre.errors import InputError, unknown
 
 
@@ -19,6 +19,8 @@ class Pin:
     label: str
     second: str
     document: str = ""  # its id; empty where there is only one
+    words: tuple[str, str] = ("", "")  # those that the ids had when the pin was made
+    evidence: str = ""  # their sentences then, with the two marked
 
     @classmethod
     def parse(cls, text: str) -> "Pin":
@@ -48,7 +50,9 @@ def read_pins(path: Path) -> list[Pin]:
         if label and not (first and second):
             raise InputError(f"{path}, line {line}: a pin needs the columns event1_id and event2_id")
         if label:
-            pins.append(Pin(first, label, second, row.get("doc_id", row.get("id", "")).strip()))
+            document = row.get("doc_id", row.get("id", "")).strip()
+            words = row.get("event1", "").strip(), row.get("event2", "").strip()
+            pins.append(Pin(first, label, second, document, words, row.get("evidence", row.get("text", ""))))
     return pins
 
 
@@ -71,7 +75,7 @@ def place_pins(
     placed: list[Pinned] = []
     order = PointOrder(len(numbers))
     for pin in pins:
-        first, second = (find_event(document, name) for name in (pin.first, pin.second))
+        first, second = _events_of(pin, document)
         own = next(
             (s for s in (scheme, *map(load_scheme, ("tbdense", "allen"))) if s.find(pin.label)), scheme
         )
@@ -84,6 +88,38 @@ def place_pins(
             names = "; ".join(str(each.pin) for each in _fewest_contradicting(placed, len(numbers)))
             raise InputError(f"these pins contradict each other: {names}")
     return placed
+
+
+def _events_of(pin: Pin, document: Document) -> tuple[Event, Event]:
+    """An edit of the text renumbers its events, so the words outrank the ids."""
+    options = [
+        [event for event in document.events if event.text.lower() == word.lower()]
+        if word
+        else [find_event(document, name)]
+        for name, word in zip((pin.first, pin.second), pin.words, strict=True)
+    ]
+    if len(options[0]) * len(options[1]) > 1:
+        sentences = " ".join(TAG.sub("", pin.evidence).split())
+        options = [
+            [
+                event
+                for event in events
+                if document.excerpt(Pair(document, event, event).window(0)) in sentences
+            ]
+            if sentences and len(events) > 1
+            else events
+            for events in options
+        ]
+    found = []
+    for events, name, word in zip(options, (pin.first, pin.second), pin.words, strict=True):
+        events = [event for event in events if event.id.lower() == name.lower()] or events
+        if len(events) != 1:
+            raise InputError(
+                f"the pin '{pin}' was made for {word!r}, which is no longer {name}; "
+                "the text has changed, so pin it again"
+            )
+        found += events
+    return found[0], found[1]
 
 
 def _fewest_contradicting(pins: list[Pinned], events: int) -> list[Pinned]:

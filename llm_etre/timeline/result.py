@@ -66,6 +66,7 @@ class Timeline:
     date: str | None
     extra: Mapping[str, object] = field(repr=False)
     order: PointOrder = field(repr=False)
+    unanswered: int = 0  # pairs whose call failed, or whose prompt did not fit
 
     @property
     def relations(self) -> list[Relation]:

@@ -40,6 +40,9 @@ class Texts:
     def is_collection(self) -> bool:
         return self.count + self.problems.count > 1 or self.is_cut or self.source.is_folder
 
+    def __len__(self) -> int:
+        return self.count
+
     def stamp(self) -> str:
         """Changes when the input does."""
         return f"{self.source.stamp()} {self._day} {self._limit}"

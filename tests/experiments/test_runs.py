@@ -93,6 +93,7 @@ def test_a_killed_run_resumes_to_the_same_files(cli, tiny, monkeypatch):
 
     def files(folder):
         found = {p.relative_to(folder): p for p in Path(folder).rglob("*") if p.is_file()}
+        del found[Path(".llm-etre.json")]  # its hashes cover the timings
         timings = r'"seconds": [\d.e-]+|[\d.]+(?=,0\.0,/)'
         return {name: re.sub(timings, "", path.read_text()) for name, path in found.items()}
 

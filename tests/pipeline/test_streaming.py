@@ -10,8 +10,8 @@ from mock_server import error
 from processes import start, wait_until
 
 from llm_etre import train_encoder
-from llm_etre.pipeline.labelling import Labelling
-from llm_etre.timeline.running import TimelineRun
+from llm_etre.pipeline.pairs import PairJob
+from llm_etre.timeline.job import TimelineJob
 
 
 @pytest.fixture(scope="module")
@@ -47,11 +47,12 @@ def interrupt(monkeypatch, job, at):
 
 
 def test_predictions_are_written_as_they_finish_and_resumed(cli, encoder, monkeypatch):
-    calls = interrupt(monkeypatch, Labelling, at=3)
+    calls = interrupt(monkeypatch, PairJob, at=3)
     command = ("predict", numbered_pairs(50), "-m", encoder, "-o")
-    write("a/p.csv", "earlier")
+    cli(*command, "a/p.csv", "--limit", 1)
+    calls.clear()
     cli(*command, "a/p.csv", code=130)
-    assert (Path("a/p.csv").read_text(), len(read_rows("a/p.csv.partial"))) == ("earlier", 20)
+    assert (len(read_rows("a/p.csv")), len(read_rows("a/p.csv.partial"))) == (1, 20)
     with Path("a/p.csv.partial").open("a") as file:
         file.write("half a ro")
     resumed = cli(*command, "a/p.csv")
@@ -62,7 +63,7 @@ def test_predictions_are_written_as_they_finish_and_resumed(cli, encoder, monkey
 
 @pytest.mark.parametrize("change", ["input", "settings"])
 def test_other_work_is_not_resumed(cli, encoder, monkeypatch, change):
-    calls = interrupt(monkeypatch, Labelling, at=3)
+    calls = interrupt(monkeypatch, PairJob, at=3)
     cli("predict", numbered_pairs(50), "-m", encoder, "-o", "p.csv", code=130)
     if change == "input":
         write("pairs.csv", Path("pairs.csv").read_text().replace("Ship 3 ", "Boat 3 "))
@@ -79,7 +80,7 @@ def test_other_work_is_not_resumed(cli, encoder, monkeypatch, change):
 
 
 def test_a_file_that_moves_between_subfolders_starts_the_run_over(cli, encoder, monkeypatch):
-    interrupt(monkeypatch, Labelling, at=3)
+    interrupt(monkeypatch, PairJob, at=3)
     Path("in/a").mkdir(parents=True)
     Path(numbered_pairs(50)).rename("in/a/pairs.csv")
     cli("predict", "in", "-m", encoder, "-o", "p.csv", code=130)
@@ -89,7 +90,7 @@ def test_a_file_that_moves_between_subfolders_starts_the_run_over(cli, encoder, 
 
 @pytest.mark.parametrize("name", ["folder", "all.json"])
 def test_timelines_are_resumed(cli, encoder, monkeypatch, name):
-    calls = interrupt(monkeypatch, TimelineRun, at=3)
+    calls = interrupt(monkeypatch, TimelineJob, at=3)
 
     def run(folder, code=0):
         cli(

@@ -436,7 +436,7 @@ def test_a_sheet_is_seeded_and_can_be_scored_and_is_never_overwritten(cli, draw)
     assert read_rows("a.csv") == read_rows("b.csv") != read_rows("c.csv")
     pandas.read_csv("a.csv").assign(gold=["before", "after"]).to_csv("a.csv", index=False)
     assert json.loads(cli("score", "a.csv", "--json").out)["f1"] == 50
-    assert "already holds labels" in draw("story.txt", "--sheet", "a.csv", code=2).err
+    assert "may hold labels" in draw("story.txt", "--sheet", "a.csv", code=2).err
 
 
 def test_a_table_gives_one_events_table_and_an_index(draw):

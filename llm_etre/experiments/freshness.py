@@ -1,0 +1,67 @@
+"""What a cell's result depends on, and whether an earlier result still stands."""
+
+import json
+import os
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from llm_etre._util.files import PACKAGE
+from llm_etre._util.hashing import file_hash, fingerprint
+from llm_etre.documents import Corpus
+from llm_etre.experiments.grid import Cell, Experiment
+from llm_etre.predictors.protocol import FullPredictor
+
+
+def describe_cell(cell: Cell, corpus: Corpus, predictor: FullPredictor) -> dict[str, Any]:
+    source = {"input": cell.settings.input, "fingerprint": corpus.fingerprint, "pairs": len(corpus)}
+    return {
+        "corpus": source | {"rows": corpus.full_fingerprint},
+        "scheme": corpus.scheme.describe(),
+        "predictor": predictor.describe(),
+    }
+
+
+def is_current(earlier: Mapping[str, Any], now: Mapping[str, Any], has_replies: bool) -> bool:
+    """Only what is known now counts: an encoder whose checkpoint is gone knows just its recipe and data."""
+
+    def agrees(then: Any, now: Any, may_lack: bool) -> bool:
+        if not (isinstance(then, dict) and isinstance(now, dict)):
+            return bool(then == now)
+        # A setting that an earlier version did not have is no change while it is unset.
+        return all(
+            agrees(then[key], value, may_lack) if key in then else may_lack or not value
+            for key, value in now.items()
+        ) and (then is earlier["predictor"] or not any(then[key] for key in then.keys() - now.keys()))
+
+    now, is_format_1 = json.loads(json.dumps(now)), "rows" not in earlier["corpus"]
+    return all(
+        agrees(earlier[part], now[part], is_format_1 and not (part == "predictor" and has_replies))
+        for part in now
+    )
+
+
+@cache
+def code_fingerprint() -> str:
+    """Of this package, since a default or a rule that changes in it can change any prediction."""
+    files = sorted(path for path in PACKAGE.rglob("*") if path.suffix in (".py", ".toml"))
+    return fingerprint([file_hash(path) for path in files])
+
+
+def sources(
+    experiment: Experiment, cell: Cell, predictor: FullPredictor, folder: Path
+) -> dict[str, str | None]:
+    """The user's files that a cell read, by their paths from the run's folder, for `report` to check."""
+    settings, prompts = cell.settings, experiment.file.prompts
+    named = (settings.input, settings.scheme, settings.examples, settings.calibration)
+    paths = [experiment.resolve(name) for name in named if name and experiment.is_file(name)]
+    if prompts and (recording := predictor.recording([])):
+        # One that is not there has no hash, and would replace the bundled one if it came.
+        paths += [experiment.resolve(prompts) / name for name in ("strategies.toml", *recording.templates)]
+    return {
+        Path(os.path.relpath(path.resolve(), folder.resolve())).as_posix(): file_hash(path)
+        if path.is_file()
+        else None
+        for path in paths
+    }

@@ -1,0 +1,98 @@
+"""The driver's job of turning texts into timelines."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from llm_etre._util.hashing import fingerprint
+from llm_etre._util.progress import printable
+from llm_etre.documents import Pair
+from llm_etre.errors import InputError
+from llm_etre.pipeline.jobs import ChunkResult, Job, in_chunks
+from llm_etre.pipeline.tally import Tally
+from llm_etre.predictors.factory import ModelSpec
+from llm_etre.prompting.explaining import explain
+from llm_etre.timeline import formats
+from llm_etre.timeline.detectors import detector_fingerprint
+from llm_etre.timeline.making import Options, TimelineMaker
+from llm_etre.timeline.outputs import Outputs
+from llm_etre.timeline.reading import Text
+
+CHARACTERS_A_PAIR = 10  # about, in prose
+
+
+@dataclass(frozen=True)
+class Shown:
+    """What goes to standard output."""
+
+    asks: Sequence[tuple[str, str]] = ()
+    explains: bool = False
+
+
+class TimelineJob(Job[Text]):
+    """Without `outputs`, the timelines are a chunk's values. If `is_lone`, a bad document is an error."""
+
+    unit = "documents"
+
+    def __init__(
+        self,
+        spec: ModelSpec,
+        options: Options,
+        is_lone: bool,
+        outputs: Outputs | None = None,
+        shown: Shown | None = None,
+    ) -> None:
+        # Ranks are about starts, which is all that MATRES's labels compare.
+        super().__init__(replace(spec, preferred="matres"))
+        self._options, self._is_lone, self._outputs = options, is_lone, outputs
+        self._shown = shown or Shown()
+        self._maker: TimelineMaker | None = None
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_maker": None}
+
+    @property
+    def maker(self) -> TimelineMaker:
+        self._maker = self._maker or TimelineMaker(self.predictor, self._options)
+        return self._maker
+
+    def __call__(self, chunk: list[tuple[int, Text]]) -> ChunkResult:
+        batch, outputs = self.maker.make([text for _, text in chunk]), self._outputs
+        result = ChunkResult(Tally(items=len(chunk), problem=batch.stopped, stopped=batch.stopped))
+        result.pieces = [[] for _ in outputs.files] if outputs else []
+        for prediction in batch.predictions:
+            result.tally.count(prediction, None)
+        shown = [explain(prediction) for prediction in batch.predictions if self._shown.explains]
+        for (number, text), timeline in zip(chunk, batch.timelines, strict=True):
+            try:
+                if isinstance(timeline, InputError):
+                    raise timeline
+                asked = [timeline.relation(*names) for names in self._shown.asks]
+                if outputs:
+                    outputs.add(result, timeline, number, asked)
+                    shown += [formats.terminal_view(timeline)] if outputs.output is None else []
+                else:
+                    result.values.append(timeline)
+                shown += map(formats.answer_line, asked)
+            except InputError as error:
+                result.problems.append(f"{text.place}: {error}" if text.place else str(error))
+        if result.problems and self._is_lone:
+            raise InputError(result.problems[0])
+        result.tally.left_out = len(result.problems)
+        result.shown = "".join(printable(text) + "\n" for text in shown)
+        return result
+
+    def chunks(self, items: Iterable[Text]) -> Iterator[list[tuple[int, Text]]]:
+        """Each text has its number, and weighs about as much as it has pairs."""
+        weighed = ((n, len(text.text) // CHARACTERS_A_PAIR + 1, (n, text)) for n, text in enumerate(items))
+        return in_chunks(weighed, self.chunk_size, None)
+
+    def pairs(self, items: Iterable[Text]) -> Iterator[Pair]:
+        return self.maker.pairs(items)
+
+    def identity(self, stamp: str) -> str:
+        options = replace(self._options, detector=detector_fingerprint(self._options.detector))
+        settings = repr((options, self._outputs, self._shown))
+        return fingerprint(stamp, self.predictor.describe(), self.predictor.scheme.describe(), settings)
+
+    def shows_progress(self, items: int) -> bool:
+        return items > 1

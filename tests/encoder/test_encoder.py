@@ -44,10 +44,8 @@ DEV = "text,label\nIt <e1>fell</e1> and <e2>grew</e2>.,before\nHe <e1>paid</e1> 
 def trained(tiny, tmp_path_factory):
     """A checkpoint that was trained on the demo's pairs, by encoding and head."""
     root = tmp_path_factory.mktemp("checkpoints")
-    # The same words with other ends: dev that rewards memorising, and yet is other documents.
-    dev = write(
-        root / "dev.csv", DEMO_PAIRS.read_text().replace(".\n", "\n").replace(".,", ",").replace('.",', '",')
-    )
+    # The same sentences with one more word: dev that rewards memorising, and yet is other documents.
+    dev = write(root / "dev.csv", DEMO_PAIRS.read_text().replace(".,", " too.,").replace('.",', ' too.",'))
 
     def train(encoding="window", head="unified"):
         epochs = {"epochs": 40, "patience": 40, "tau": 1}

@@ -1,17 +1,14 @@
 """The `llm-etre` command. Each command imports its work only when it runs."""
 
-import atexit
-import gc
 import logging
-import os
 import sys
 
 import typer
 
-from llm_etre._util.garbage import few_collections
 from llm_etre._util.progress import LOGGER, say
 from llm_etre.cli import calibrate, data, demo, predict, prompts, report, run, score, store, timeline, train
 from llm_etre.errors import InputError, RunStopped
+from llm_etre.runtime.process import tune_process
 
 app = typer.Typer(
     help="Tell in which order the events in a text happened.",
@@ -39,10 +36,8 @@ app.add_typer(prompts.app, name="prompts")
 app.add_typer(store.app, name="store")
 
 
-@few_collections()
 def main(args: list[str] | None = None) -> None:
-    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
-    atexit.register(gc.freeze)  # a last search through torch's objects would take half a second
+    tune_process()
     handler, level = logging.StreamHandler(), LOGGER.level
     LOGGER.addHandler(handler)
     LOGGER.setLevel(logging.INFO)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from llm_etre.cli import options
+from llm_etre.cli.prompts import Overrides
 from llm_etre.errors import InputError
 
 if TYPE_CHECKING:
@@ -25,6 +26,7 @@ class ModelChoice:
     ] = None
     strategy: Annotated[str | None, Option("--strategy", "-s", help="See `prompts list`.")] = None
     samples: Annotated[int | None, Option(metavar="N", help="Vote over N sampled answers.")] = None
+    vote: Annotated[str | None, Option(help="majority, or confidence.")] = None
     early_stop: Annotated[bool | None, Option(help="Stop sampling once the vote is settled.")] = None
     temperature: Annotated[float | None, Option(help="Default: 0, or 0.7 with several samples.")] = None
     seed: Annotated[int | None, Option(help="For shuffles, samples and examples. Default: 0.")] = None
@@ -35,7 +37,9 @@ class ModelChoice:
         None
     )
     shots: Annotated[int | None, Option(metavar="N", help="How many of them. Default: 6.")] = None
+    selection: Annotated[str | None, Option(help="Of those: balanced, scheme, fixed or similar.")] = None
     calibration: Annotated[str | None, Option(metavar="FILE", help="Or auto (the default), or none.")] = None
+    overrides: Overrides = None
     prompts: options.Prompts = None
     no_store: options.NoStore = False
     max_tokens: Annotated[int | None, Option(metavar="N", help="The longest reply.")] = None
@@ -79,10 +83,12 @@ class ModelChoice:
         """The arguments of `open_predictor`."""
         from llm_etre._util.settings import given
         from llm_etre.cli.estimates import ask
+        from llm_etre.prompting.strategies import parse_overrides
 
         values: dict[str, Any] = asdict(self) | {"batch": self.batch or None}
         no_store, yes, key = (values.pop(name) for name in ("no_store", "yes", "api_key_env"))
         values |= {"extra": self.extra and _json(self.extra), "price": self.price and _price(self.price)}
+        values["overrides"] = parse_overrides(self.overrides) if self.overrides else None
         return given(**values, api_key=_key(key), store=not no_store, confirm=yes or ask)
 
     def spec(self) -> "ModelSpec":

@@ -9,7 +9,8 @@ Input = Annotated[
     str, Argument(metavar="INPUT", help="tbdense:test, a file, a folder, - for stdin, or marked text.")
 ]
 Scheme = Annotated[
-    str | None, Option(help="tbdense, matres, allen or a .toml file. Default: the input's own.")
+    str | None,
+    Option(help="tbdense, matres, allen, a .toml file, or labels as a,b,c. Default: the input's own."),
 ]
 Limit = Annotated[int | None, Option(min=1, metavar="N", help="Only the first N pairs.")]
 Prompts = Annotated[Path | None, Option(metavar="DIR", help="A folder of your own strategies.")]

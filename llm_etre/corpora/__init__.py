@@ -17,7 +17,7 @@ MAX_HELD = 1000  # megabytes
 
 def load_corpus(
     source: Input,
-    scheme: str | Path | Scheme | None = None,
+    scheme: str | Path | Sequence[str] | Scheme | None = None,
     base: Path = Path(),
     *,
     known: Sequence[Scheme] = (),

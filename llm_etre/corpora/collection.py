@@ -46,7 +46,7 @@ class Collection:
     def __init__(
         self,
         source: Input,
-        scheme: str | Path | Scheme | None = None,
+        scheme: str | Path | Sequence[str] | Scheme | None = None,
         base: Path = Path(),
         *,
         known: Sequence[Scheme] = (),

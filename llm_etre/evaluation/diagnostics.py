@@ -98,6 +98,8 @@ def _triangles(run: Run) -> list[tuple[Edge, Edge, Edge]]:
 
 def _transitivity(run: Run, triangles: Sequence[tuple[Edge, Edge, Edge]]) -> tuple[int, int]:
     """The triangles with three definite labels, and those of them that no three intervals could have."""
+    if not run.scheme.rules.conditions:  # plain labels say nothing about points
+        return 0, 0
     sides = (run.labels, [run.scheme.mirrors.get(label or "") for label in run.labels])
     found = Counter((sides[x][a], sides[y][b], sides[z][c]) for (a, x), (b, y), (c, z) in triangles)
     definite = {labels: count for labels, count in found.items() if not {None, VAGUE} & set(labels)}

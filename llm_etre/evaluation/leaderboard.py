@@ -90,6 +90,7 @@ def _published(run: Run) -> Row:
     }
     settings = predictor.get("strategy_settings", {})
     is_altered = settings.get("both_orders") or settings.get("shots") or predictor.get("calibration")
+    is_altered = is_altered or run.entry.get("own_templates")
     if data["pairs"].get(facts.get("input")) == len(run.keys) and not (run.unanswered or is_altered):
         for figure in data["figures"]:
             if all(facts.get(key) == value for key, value in figure.items() if key not in ("f1", "of")):

@@ -4,6 +4,7 @@ import io
 import json
 import zipfile
 from contextlib import suppress
+from dataclasses import replace
 from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from llm_etre._util.files import leaves
 from llm_etre._util.hashing import fingerprint
 from llm_etre._util.ownership import Owner
 from llm_etre._util.progress import say
+from llm_etre._util.tables import column_name
 from llm_etre.backends.store import encode_reply
 from llm_etre.corpora import load_corpus
 from llm_etre.corpora.benchmarks import benchmark_named
@@ -111,8 +113,9 @@ class _Packer:
             path, shown = self._experiment.resolve(examples), set(recording.examples)
             every = load_corpus(path, corpus.scheme)
             every = every if any(every.labels) else load_corpus(path)
-            rows = [(p, label) for p, label in zip(every.pairs, every.labels, strict=True) if p in shown]
-            used = Corpus(every.name, every.scheme, [p for p, _ in rows], [label for _, label in rows])
+            used = every.subset(index for index, pair in enumerate(every.pairs) if pair in shown)
+            extras = [{k: v for k, v in row.items() if column_name(k) == "rationale"} for row in used.extras]
+            used = replace(used, extras=extras)  # prompts show no other column
             packed["example_rows"] = self._rows("examples", used)
         for name, text in recording.templates.items():
             self.add(f"prompts/{cell.name}/{name}", text.encode(), "a template")

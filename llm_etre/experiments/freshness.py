@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from llm_etre._util.files import PACKAGE
+from llm_etre._util.files import PACKAGE, bundled, read_text
 from llm_etre._util.hashing import file_hash, fingerprint
 from llm_etre.documents import Corpus
 from llm_etre.experiments.grid import Cell, Experiment
@@ -47,6 +47,13 @@ def code_fingerprint() -> str:
     """Of this package, since a default or a rule that changes in it can change any prediction."""
     files = sorted(path for path in PACKAGE.rglob("*") if path.suffix in (".py", ".toml"))
     return fingerprint([file_hash(path) for path in files])
+
+
+def has_own_templates(predictor: FullPredictor) -> bool:
+    """A user's template may have a bundled one's name, and is then no longer the paper's prompt."""
+    templates = recording.templates if (recording := predictor.recording([])) else {}
+    paths = {name: bundled("prompts") / name for name in templates}
+    return any(not path.is_file() or read_text(path) != templates[name] for name, path in paths.items())
 
 
 def sources(

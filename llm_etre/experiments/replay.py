@@ -135,7 +135,7 @@ def _spec(name: str, cell: Mapping[str, Any], corpus: Corpus, source: Path, stor
         raise InputError(f"{name}: the bundle lacks its examples, {examples}")
     calibration = recorded["calibration"]
     settings = {
-        "strategy": validate(Strategy, recorded["strategy_settings"], name),
+        "strategy": Strategy.from_record(recorded["strategy_settings"], name),
         "prompts": source / "prompts" / name,
         "examples": examples,
         "calibration": validate(Calibration, calibration, name) if calibration else "none",

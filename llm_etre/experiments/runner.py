@@ -16,7 +16,13 @@ from llm_etre.documents import Corpus
 from llm_etre.errors import InputError, RunStopped
 from llm_etre.experiments.factory import CellFactory
 from llm_etre.experiments.folder import RunFolder
-from llm_etre.experiments.freshness import code_fingerprint, describe_cell, is_current, sources
+from llm_etre.experiments.freshness import (
+    code_fingerprint,
+    describe_cell,
+    has_own_templates,
+    is_current,
+    sources,
+)
 from llm_etre.experiments.grid import Cell, CodeEntry, load_experiment, select
 from llm_etre.experiments.summary import COLUMNS, Row, baseline_row, pending_row, result_row
 from llm_etre.metrics import refuse_leak
@@ -179,7 +185,8 @@ class Runner:
         if driver.is_written:
             self._now[cell.name] = now = describe_cell(cell, corpus, predictor)
             summary = result_row(cell, now["predictor"], tally, corpus.scheme.name)
-            self._write({cell.name: now | {"code": code_fingerprint(), "summary": summary}})
+            own = {"own_templates": True} if has_own_templates(predictor) else {}
+            self._write({cell.name: now | own | {"code": code_fingerprint(), "summary": summary}})
         outcome = tally.warning or (f"F1 {scores.f1:.1f}" if scores else "done")
         say(f"{cell.name}: {outcome}", warn=bool(tally.warning))
         if tally.stopped:

@@ -1,16 +1,14 @@
 """Predictions as a DataFrame."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
-from llm_etre.algebra import Scheme
 from llm_etre.corpora import Collection, Input
 from llm_etre.errors import RunStopped
 from llm_etre.pipeline.driver import Driver
 from llm_etre.pipeline.pairs import PairJob
 from llm_etre.pipeline.workers import cluster_of
 from llm_etre.predictions import prediction_table
-from llm_etre.predictors.factory import Model, ModelSpec
+from llm_etre.predictors.factory import Model, ModelSpec, SchemeName
 from llm_etre.predictors.options import ModelOptions, spelled_out
 
 if TYPE_CHECKING:
@@ -22,7 +20,7 @@ def predict(
     source: Input,
     model: Model | None = None,
     *,
-    scheme: str | Path | Scheme | None = None,
+    scheme: SchemeName | None = None,
     consistent: bool = False,
     allow_leak: bool = False,
     workers: int | None = None,

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from unittest.mock import patch
 
 from llm_etre.errors import InputError, RunStopped, first_line
+from llm_etre.runtime.process import tune_process
 
 Chunk = TypeVar("Chunk")
 Result = TypeVar("Result")
@@ -46,6 +47,7 @@ def work_through(
 
 class _Worker:
     def __init__(self, work: Callable[[Any], Any], folder: str) -> None:
+        tune_process()  # this process is ours
         self._work = work
         if os.path.isdir(folder):  # noqa: PTH112 - so that a model's relative path means the same here
             os.chdir(folder)
@@ -116,14 +118,16 @@ def _on_ray(
         raise RunStopped(f"a worker failed for good: {first_line(error)}") from None
 
 
-def _shares(nodes: list[dict[str, float]], workers: int) -> tuple[int, int]:
-    """The most CPUs and GPUs that each worker can have, so that all of them still find a node."""
+def _shares(nodes: list[dict[str, float]], workers: int) -> tuple[int, float]:
+    """The most CPUs, and the largest part of a GPU, that each worker can have so that all find a node."""
 
-    def room(cpus: int, gpus: int) -> float:
-        return sum(min(node.get("CPU", 0) // cpus, node.get("GPU", 0) if gpus else workers) for node in nodes)
+    def room(cpus: int, sharing: int) -> float:
+        return sum(
+            min(n.get("CPU", 0) // cpus, n.get("GPU", 0) * sharing if sharing else workers) for n in nodes
+        )
 
     most = int(max(node.get("CPU", 0) for node in nodes))
-    for gpus in (1, 0):
-        if cpus := next((cpus for cpus in range(most, 0, -1) if room(cpus, gpus) >= workers), 0):
-            return cpus, gpus
+    for sharing in (*range(1, workers + 1), 0):  # workers on one card
+        if cpus := next((cpus for cpus in range(most, 0, -1) if room(cpus, sharing) >= workers), 0):
+            return cpus, sharing and 10_000 // sharing / 10_000  # Ray counts in ten-thousandths
     raise InputError(f"Ray has {room(1, 0):.0f} CPUs, too few for {workers} workers")

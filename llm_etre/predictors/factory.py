@@ -1,7 +1,7 @@
 """The one place where a model's name, or a user's object, becomes a predictor."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -19,7 +19,7 @@ from llm_etre.predictors.protocol import FullPredictor, Predictor
 from llm_etre.prompting.predictor import PromptPredictor
 
 Model: TypeAlias = str | Predictor | Backend
-SchemeName: TypeAlias = str | Path | Scheme
+SchemeName: TypeAlias = str | Path | Sequence[str] | Scheme
 
 
 def default_model(settings: Mapping[str, Any]) -> str:
@@ -56,7 +56,7 @@ class ModelSpec:
         if is_encoder(model):
             return [each.build() for each in read_checkpoint(self._checkpoint).schemes]
         own = getattr(load_code(str(model), self.base) if is_code(model) else model, "scheme", None)
-        return [load_scheme(own)] if isinstance(own, str | Path | Scheme) else []
+        return [load_scheme(own)] if isinstance(own, str | Path | list | tuple | Scheme) else []
 
     def for_input(self, scheme: Scheme, is_binding: bool) -> "ModelSpec":
         """An input's scheme binds if the user named it, or if there are gold labels in it."""

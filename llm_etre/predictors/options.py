@@ -20,7 +20,10 @@ class ModelOptions(TypedDict, total=False):
     # A prompt
     strategy: str | Strategy
     prompts: str | Path
+    overrides: Mapping[str, Any]
+    vars: Mapping[str, Any]
     samples: int
+    vote: Literal["majority", "confidence"]
     early_stop: bool
     temperature: float
     seed: int
@@ -29,6 +32,7 @@ class ModelOptions(TypedDict, total=False):
     both_orders: bool
     examples: Input
     shots: int
+    selection: Literal["balanced", "scheme", "fixed", "similar"]
     calibration: str | Path | Calibration
     store: bool | str | Path | Store
     max_tokens: int

@@ -7,6 +7,7 @@ import pytest
 from conftest import read_rows, write
 
 from llm_etre import load_corpus, make_timelines, predict, run_experiment
+from llm_etre.pipeline.workers import _ray, _shares
 
 MODEL = "py:mine:Hashed"
 CODE = """
@@ -28,8 +29,6 @@ class Hashed:
 def test_every_entry_and_format_gives_the_same_predictions(cli, monkeypatch, request, workers):
     if workers:
         pytest.importorskip("ray", reason='needs the "ray" extra')
-        from llm_etre.pipeline.workers import _ray
-
         # One Ray for all the commands, since each would take seconds to start its own.
         (shared := _ray(None)).__enter__()
         request.addfinalizer(lambda: shared.__exit__(None, None, None))
@@ -83,3 +82,8 @@ def test_ray_is_not_started_where_its_api_server_cannot_be_kept_off(cli, monkeyp
     write("mine.py", CODE)
     result = cli("predict", "<e1>a</e1> <e2>b</e2>", "-m", MODEL, "--workers", 1, code=2)
     assert "API server" in result.err
+
+
+def test_workers_share_the_cpus_and_the_cards():
+    assert [_shares([{"CPU": 8, "GPU": 2}], count) for count in (2, 4, 6)] == [(4, 1), (2, 0.5), (1, 0.3333)]
+    assert _shares([{"CPU": 8}], 4) == (2, 0)

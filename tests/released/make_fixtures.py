@@ -80,7 +80,7 @@ with (
 
     write("long.csv", ships(range(100, 106)))
     server.script = lambda body: error(401) if "Ship 103" in str(body) else None
-    with patch("llm_etre.pipeline.jobs.SERVER_CHUNK", 2):
+    with patch("llm_etre.streaming.jobs.SERVER_CHUNK", 2):
         cli("predict", "long.csv", *model, "-o", "unfinished.csv")
     server.script = lambda body: None
     cli("predict", "long.csv", *model)

@@ -20,7 +20,7 @@ def files(home):
 
 @pytest.fixture
 def stored(cli):
-    """A command whose replies must all be in the store. Their server is gone, so a dry run checks that first."""
+    """A command whose replies must all be in the store. Their server is gone, so a dry run goes first."""
 
     def run(*args, code=0):
         model = ("-m", "openai:mock", "--base-url", Path("url").read_text())
@@ -148,6 +148,7 @@ def test_the_manuals_commands_and_snippets(cli, server, tiny, monkeypatch, page)
         "results/table5/experiment.toml",
         f'input = "../../dev.csv"\nstrategy = "classification"\n[models.flan-t5-base]\n{served}',
     )
+    base = f'base="{tiny("bert")}"'
     small = {
         "hf:flan-t5-base": f"hf:{tiny('t5')}",
         "hf:smollm2-135m": f"hf:{tiny('llama')}",
@@ -156,7 +157,7 @@ def test_the_manuals_commands_and_snippets(cli, server, tiny, monkeypatch, page)
         "http://localhost:8000/v1": server.url,
         "gpt-5.6-luna": f"gpt-5.6-luna --base-url {server.url} --price 1,6",
         "train tbdense matres": f"train tbdense.csv --base {tiny('bert')}",
-        '["tbdense", "matres"], "local_models/default"': f'["tbdense.csv"], "local_models/default", base="{tiny("bert")}"',
+        '["tbdense", "matres"], "local_models/default"': f'["tbdense.csv"], "local_models/default", {base}',
         '["tbdense"]': '["tbdense.csv"]',
         "../local_models": "local_models",
         "[0.1, 0.3]": "[0.3]",

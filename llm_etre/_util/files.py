@@ -112,6 +112,10 @@ def leaves(path: Path, folder: Path) -> bool:
 
 
 def refuse_overwriting(output: Path, inputs: Iterable[str | Path]) -> None:
+    try:
+        output.exists()
+    except OSError as error:
+        raise InputError(f"cannot write {output}: {error.strerror}") from None
     for source in inputs:
         if os.path.isdir(source) and output.resolve().is_relative_to(Path(source).resolve()):  # noqa: PTH112
             raise InputError(

@@ -12,6 +12,7 @@ from unittest.mock import patch
 
 import tiny_models
 from mock_server import MockServer, error
+from safetensors import safe_open
 from safetensors.torch import load_file
 
 import llm_etre
@@ -89,7 +90,9 @@ with (
     base = tiny_models.save("bert", Path(models, "bert"))
     cli("train", "dev.csv", "--dev", "exp/pairs.csv", "--base", base, "--epochs", 1, "-o", "checkpoint")
     weights = Path("checkpoint/model.safetensors")
-    write("shapes.json", json.dumps({name: list(each.shape) for name, each in load_file(weights).items()}))
+    with safe_open(weights, "pt") as file:
+        shapes = {name: list(each.shape) for name, each in load_file(weights).items()}
+        write("shapes.json", json.dumps([shapes, file.metadata()]))
     weights.unlink()
 
     pages = [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md"))]

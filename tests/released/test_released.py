@@ -64,8 +64,10 @@ def test_a_checkpoint_predicts_and_knows_its_documents(cli):
     from safetensors.torch import save_file
 
     torch.manual_seed(0)
-    shapes = json.loads(Path("shapes.json").read_text())
-    save_file({name: torch.randn(shape) for name, shape in shapes.items()}, "checkpoint/model.safetensors")
+    shapes, metadata = json.loads(Path("shapes.json").read_text())
+    save_file(
+        {name: torch.randn(shape) for name, shape in shapes.items()}, "checkpoint/model.safetensors", metadata
+    )
     assert cli("predict", "long.csv", "-m", "encoder:checkpoint").column("status") == ["ok"] * 6
     write("bare.csv", Path("dev.csv").read_text().replace(".,", ","))
     assert "24 labelled pairs" in cli("predict", "bare.csv", "-m", "encoder:checkpoint", code=2).err

@@ -74,7 +74,7 @@ def chats(
     overrides: Overrides = None,
     seed: Seed = 0,
     allow_leak: Annotated[bool, Option("--allow-leak", help="Keep benchmarks' dev and test text.")] = False,
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace the output file.")] = False,
+    overwrite: options.Overwrite = False,
 ) -> None:
     """Write a strategy's prompts with their right replies, as chat JSON Lines for fine-tuning."""
     from llm_etre.prompting.finetuning import export_chats

@@ -21,7 +21,7 @@ from llm_etre.prompting.kinds import QuestionKind
 from llm_etre.prompting.questions import Question
 from llm_etre.prompting.retrieval import PairIndex
 
-Examples: TypeAlias = "Input | Corpus | ExampleSource"
+Examples: TypeAlias = "Input | ExampleSource"
 SHOTS = 6  # where examples are given without a number
 MOST_FIXED = 100  # the same, for a selection that would show them all
 
@@ -50,11 +50,11 @@ def examples_of(corpus: Corpus) -> list[Example]:
     ]
 
 
-def labelled_corpus(source: "Input | Corpus", scheme: Scheme, takes_any_scheme: bool) -> Corpus:
-    corpus = source if isinstance(source, Corpus) else load_corpus(source, scheme)
-    if takes_any_scheme and not any(corpus.labels) and not isinstance(source, Corpus):
+def labelled_corpus(source: Input, scheme: Scheme, takes_any_scheme: bool) -> Corpus:
+    corpus = load_corpus(source, scheme)
+    if takes_any_scheme and not any(corpus.labels):
         corpus = load_corpus(source)
-    if not any(corpus.labels) or not (takes_any_scheme or corpus.scheme.labels == scheme.labels):
+    if not any(corpus.labels):
         raise InputError(f"the examples {corpus.name} have no labels in the scheme {scheme.name}")
     return corpus
 
@@ -62,7 +62,7 @@ def labelled_corpus(source: "Input | Corpus", scheme: Scheme, takes_any_scheme: 
 class ExampleSource:
     """A corpus, file or DataFrame of examples. Predictors that share one read and index it once."""
 
-    def __init__(self, source: "Input | Corpus") -> None:
+    def __init__(self, source: Input) -> None:
         self._source = source
         self._pools: dict[object, Pool] = {}
 

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, TextIO
 
-from llm_etre._util.files import refuse_overwriting, replacing
+from llm_etre._util.files import refuse_overwriting
+from llm_etre._util.ownership import writing_file
 from llm_etre._util.progress import say
 from llm_etre.algebra import Scheme, load_scheme
 from llm_etre.backends.protocol import Message
@@ -19,7 +20,7 @@ from llm_etre.prompting.strategies import Strategy, resolve_strategy
 
 
 def export_chats(
-    source: "Input | Corpus",
+    source: Input,
     output: str | Path | TextIO,
     strategy: str | Strategy = "classification",
     *,
@@ -39,10 +40,8 @@ def export_chats(
         refuse_overwriting(
             Path(output), [each for each in (source, examples) if isinstance(each, str | Path)]
         )
-        if Path(output).exists() and not overwrite:
-            raise InputError(f"{output} exists; choose another name, or replace it with --overwrite")
     if scheme is None:
-        source = source if isinstance(source, Corpus) else load_corpus(source)
+        source = load_corpus(source)
         scheme = source.scheme
     scheme = load_scheme(scheme)
     _, strategy = resolve_strategy(strategy, scheme, prompts, overrides or {})
@@ -56,7 +55,7 @@ def export_chats(
         say(f"{held}, and are left out", warn=True)
     if not isinstance(output, str | Path):
         return _write(output, corpus, renderer)
-    with replacing(Path(output)) as file:
+    with writing_file(Path(output), "chats", lambda _: False, overwrite) as file:
         return _write(file, corpus, renderer)
 
 

@@ -12,7 +12,7 @@ from llm_etre._util.hashing import fingerprint
 from llm_etre._util.settings import Settings, given, validate
 from llm_etre.algebra import Scheme, load_scheme
 from llm_etre.backends import Access, Backend, ModelSettings, open_backend
-from llm_etre.backends.estimates import DryAsker
+from llm_etre.backends.estimates import CostEstimator
 from llm_etre.backends.money import Budget, Estimate, Price, Pricing
 from llm_etre.backends.settings import DEFAULT_MODEL
 from llm_etre.backends.store import Store, open_store
@@ -327,7 +327,7 @@ class PromptPredictor:
     def _estimate(
         self, pipeline: PromptPipeline, pairs: Iterable[Pair], counted: set[str] | None = None
     ) -> Estimate:
-        cached = DryAsker(self.backend, self.store, set() if counted is None else counted)
+        cached = CostEstimator(self.backend, self.store, set() if counted is None else counted)
         self._ask_all(pipeline, cached, pairs)
         return cached.estimate
 

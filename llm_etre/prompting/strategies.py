@@ -17,7 +17,7 @@ from pydantic import (
     model_validator,
 )
 
-from llm_etre._util.files import bundled, read_text
+from llm_etre._util.files import bundled, leaves, read_text
 from llm_etre._util.settings import Settings, read_toml, validate
 from llm_etre.algebra import Scheme
 from llm_etre.errors import InputError, unknown
@@ -179,7 +179,7 @@ def prompt_folders(prompts: str | Path | None = None) -> list[Path]:
 
 def refuse_outside(path: Path, folder: Path) -> None:
     """Someone else's folder must not put this machine's files into a prompt."""
-    if not path.resolve().is_relative_to(folder.resolve()):
+    if leaves(path, folder):
         raise InputError(f"{path} is a link that leads outside {folder}; copy the file into the folder")
 
 

@@ -61,6 +61,10 @@ class Exchange:
     answer: str | None
     probabilities: Mapping[str, float] | None
     status: Status
+    reasoning: str = ""  # what the server sent apart from the reply
+    served_model: str = ""  # this and its fingerprint are as the server names them, or empty
+    fingerprint: str = ""
+    default_temperature: bool = False  # the server rejected `temperature`, and sampled at its own
 
 
 @dataclass(frozen=True, slots=True)

@@ -64,6 +64,10 @@ class ModelChoice:
     max_cost: options.MaxCost = None
     yes: options.Yes = False
     batch: options.Batch = False
+    allow_mixed_models: Annotated[
+        bool | None,
+        Option("--allow-mixed-models", help="Go on if the server changes the model behind the name."),
+    ] = None
     decoding: Annotated[
         str | None, Option(help="An encoder's: auto, threshold, argmax, hard or definite.")
     ] = None

@@ -185,8 +185,15 @@ class Runner:
         if driver.is_written:
             self._now[cell.name] = now = describe_cell(cell, corpus, predictor)
             summary = result_row(cell, now["predictor"], tally, corpus.scheme.name)
-            own = {"own_templates": True} if has_own_templates(predictor) else {}
-            self._write({cell.name: now | own | {"code": code_fingerprint(), "summary": summary}})
+            facts = {
+                "code": code_fingerprint(),
+                "own_templates": has_own_templates(predictor),
+                "served": [
+                    {"model": m, "fingerprint": f, "replies": n} for (m, f), n in sorted(tally.served.items())
+                ],
+                "default_temperature": tally.default_temperature,
+            }
+            self._write({cell.name: now | facts | {"summary": summary}})
         outcome = tally.warning or (f"F1 {scores.f1:.1f}" if scores else "done")
         say(f"{cell.name}: {outcome}", warn=bool(tally.warning))
         if tally.stopped:

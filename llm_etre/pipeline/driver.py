@@ -81,8 +81,10 @@ class Driver(Generic[T]):
                 advance(result.tally.items)
                 yield result
             if self.tally.items != total:
+                writer.discard()
                 raise RunStopped("the input changed while it was read; run the command again")
             if self.tally.left_out == total:
+                writer.discard()
                 raise InputError(f"all the {job.unit} were left out")
             self.values, self.is_written = writer.kept, writer.finish()
 

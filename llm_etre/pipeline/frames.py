@@ -34,6 +34,7 @@ def predict(
     import pandas
 
     spec, cluster = ModelSpec(model, options), cluster_of(workers, ray_address)
+    scheme = scheme or getattr(model, "scheme", None)  # a predictor that is already made has its own
     collection = Collection(source, scheme, known=spec.known_schemes(), most_held=None)
     spec = spec.for_input(collection.scheme, bool(scheme) or collection.is_labelled)
     job = PairJob(spec, keeps=True, consistent=consistent, size=None if cluster else len(collection))

@@ -22,6 +22,8 @@ class Tally:
     stopped: str = ""  # why nothing more could be asked
     items: int = 0  # of the input: pairs, or documents
     left_out: int = 0  # of those
+    served: Counter[tuple[str, str]] = field(default_factory=Counter)  # replies, by model and fingerprint
+    default_temperature: bool = False
 
     def count(self, prediction: Prediction, gold: str | None) -> None:
         if gold:
@@ -31,6 +33,10 @@ class Tally:
         self.samples_saved += prediction.samples_saved
         self.labelled_data = prediction.labelled_data
         self.note = self.note or prediction.note
+        for exchange in prediction.exchanges:
+            self.default_temperature |= exchange.default_temperature
+            if exchange.served_model or exchange.fingerprint:
+                self.served[exchange.served_model, exchange.fingerprint] += 1
         if prediction.status in UNANSWERED and not self.problem:
             self.problem = prediction.reason
 
@@ -40,6 +46,8 @@ class Tally:
         self.usage += other.usage
         self.samples_saved += other.samples_saved
         self.labelled_data = other.labelled_data or self.labelled_data
+        self.served += other.served
+        self.default_temperature |= other.default_temperature
         self.items += other.items
         self.left_out += other.left_out
         self.stopped = self.stopped or other.stopped
@@ -47,14 +55,23 @@ class Tally:
 
     def dump(self) -> dict[str, Any]:
         confusion = [[*labels, count] for labels, count in self.confusion.items()]
-        return vars(self) | {"confusion": confusion, "stopped": "", "usage": asdict(self.usage)}
+        served = [[*names, count] for names, count in self.served.items()]
+        return vars(self) | {
+            "confusion": confusion,
+            "served": served,
+            "stopped": "",
+            "usage": asdict(self.usage),
+        }
 
     @classmethod
     def load(cls, data: dict[str, Any]) -> "Tally":
         data = {"items": sum(data["statuses"].values())} | data  # older notes counted only pairs
         confusion = Counter({(gold, label): count for gold, label, count in data["confusion"]})
         statuses = Counter({Status(status): count for status, count in data["statuses"].items()})
-        return replace(cls(**data), confusion=confusion, statuses=statuses, usage=Usage(**data["usage"]))
+        served = Counter({(model, hash): count for model, hash, count in data.get("served", ())})
+        return replace(
+            cls(**data), served=served, confusion=confusion, statuses=statuses, usage=Usage(**data["usage"])
+        )
 
     @property
     def pairs(self) -> int:

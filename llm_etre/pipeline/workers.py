@@ -20,6 +20,9 @@ RESTARTS = 3  # of a worker that dies
 # Our own Ray stays on this machine, and reports to nobody.
 PRIVATE = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 API_SERVER = "ray._private.node.Node.start_api_server"
+BEYOND_LOOPBACK = (
+    "ray._private.ray_constants.ENABLE_RAY_CLUSTER"  # read from PRIVATE only when Ray is imported
+)
 
 
 @dataclass(frozen=True)
@@ -72,7 +75,7 @@ def _ray(address: str | None) -> Iterator[Any]:
             if address:
                 ray.init(address, **options)
             else:
-                with _without_api_server(ray.__version__):
+                with _kept_private(ray.__version__):
                     ray.init("local", include_dashboard=False, **options)
         except InputError:
             raise
@@ -85,14 +88,15 @@ def _ray(address: str | None) -> Iterator[Any]:
 
 
 @contextmanager
-def _without_api_server(version: str) -> Iterator[None]:
-    """Even with the dashboard and statistics off, that server asks the clouds' metadata addresses."""
+def _kept_private(version: str) -> Iterator[None]:
+    """Even with the dashboard and statistics off, its API server asks the clouds' metadata addresses."""
     with ExitStack() as stack:
         try:
             stack.enter_context(patch(API_SERVER))
+            stack.enter_context(patch(BEYOND_LOOPBACK, False))
         except (ImportError, AttributeError):
             raise InputError(
-                f"Ray {version} cannot be started with its API server off; leave out --workers, "
+                f"Ray {version} cannot be started on loopback with its API server off; leave out --workers, "
                 "or start Ray yourself and give --ray-address"
             ) from None
         yield

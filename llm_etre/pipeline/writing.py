@@ -106,7 +106,7 @@ class Writer:
                 yield
             finally:
                 if not self.done:
-                    self._discard()
+                    self.discard()
 
     def add(self, result: ChunkResult) -> None:
         destination, has_pieces = self._destination, self.tally.items > self.tally.left_out
@@ -155,7 +155,7 @@ class Writer:
             destination.owner(path, None).move({path: source}, unanswered)
         for owner, texts in _by_owner(last, destination, shared):
             owner.write(texts, unanswered)
-        self._discard()
+        self.discard()
         return True
 
     def _more_complete(self, shared: Owner | None, targets: Sequence[Target]) -> Path | None:
@@ -207,7 +207,7 @@ class Writer:
             with replacing(self._notes) as file:
                 json.dump(notes | {"kept": self.kept, "sizes": sizes}, file)
 
-    def _discard(self) -> None:
+    def discard(self) -> None:
         if self._notes and self._staged:
             for path in (*self._partial.values(), self._notes):
                 path.unlink(missing_ok=True)

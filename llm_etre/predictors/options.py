@@ -56,6 +56,7 @@ class ModelOptions(TypedDict, total=False):
     omit: Sequence[str]
     token_field: Literal["max_tokens", "max_completion_tokens"]
     cache_breakpoint: bool
+    allow_mixed_models: bool
     # An encoder
     decoding: str
     mapping: Mapping[str, str]

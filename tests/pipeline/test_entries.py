@@ -28,10 +28,11 @@ class Hashed:
 @pytest.mark.parametrize("workers", [None, 2])
 def test_every_entry_and_format_gives_the_same_predictions(cli, monkeypatch, request, workers):
     if workers:
-        pytest.importorskip("ray", reason='needs the "ray" extra')
+        ray = pytest.importorskip("ray", reason='needs the "ray" extra')
         # One Ray for all the commands, since each would take seconds to start its own.
         (shared := _ray(None)).__enter__()
         request.addfinalizer(lambda: shared.__exit__(None, None, None))
+        assert [node["NodeManagerAddress"] for node in ray.nodes()] == ["127.0.0.1"]
         monkeypatch.setattr("llm_etre.pipeline.workers._shares", lambda nodes, count: (0, 0))
     monkeypatch.setattr("llm_etre.pipeline.jobs.LOCAL_CHUNK", 4)
     write("mine.py", CODE)

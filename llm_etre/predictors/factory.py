@@ -89,11 +89,11 @@ class ModelSpec:
     def _checkpoint(self) -> Path:
         return self.base / checkpoint_folder(str(self.chosen))
 
-    def _scheme(self) -> SchemeName | None:
+    def _scheme(self) -> Scheme | None:
         if self.scheme or not self.preferred:
-            return self.scheme
-        known = [scheme.name for scheme in self.known_schemes()]
-        return self.preferred if not known or load_scheme(self.preferred).name in known else None
+            return load_scheme(self.scheme) if self.scheme else None
+        known, preferred = [scheme.name for scheme in self.known_schemes()], load_scheme(self.preferred)
+        return preferred if not known or preferred.name in known else None
 
     def instance(self) -> Any:
         """The object that py:module:name stands for. A class or function is called, with any `scheme`."""

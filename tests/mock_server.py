@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import itertools
 import json
 import random
 import threading
@@ -56,8 +57,10 @@ class MockServer:
         self.script = lambda body: None
         self.bodies, self.headers, self.loads = [], [], []
         self.active = 0
-        self.files, self.batches = {}, []
+        self.files, self.batches, self._numbers = {}, [], itertools.count()
         self.batch_status, self.lose_creations = "completed", 0
+        self.model = self.fingerprint = None
+        self.queue_limit, self.queue_fails_fast = None, False  # in requests; Azure refuses at once
 
     def __enter__(self):
         self._loop = asyncio.new_event_loop()
@@ -90,7 +93,9 @@ class MockServer:
     async def _answer(self, body):
         answer = self.script(body)
         answer = await answer if inspect.isawaitable(answer) else answer
-        return normal(body) if answer is None else completion(answer) if isinstance(answer, str) else answer
+        answer = normal(body) if answer is None else completion(answer) if isinstance(answer, str) else answer
+        served = {"model": self.model, "system_fingerprint": self.fingerprint}
+        return served | answer if isinstance(answer, dict) else answer
 
     async def _chat(self, request):
         body = await request.json()
@@ -108,7 +113,7 @@ class MockServer:
         return web.json_response(answer) if isinstance(answer, dict) else answer
 
     def _keep(self, text):
-        self.files[name := f"file-{len(self.files)}"] = text
+        self.files[name := f"file-{next(self._numbers)}"] = text
         return name
 
     async def _upload(self, request):
@@ -116,11 +121,19 @@ class MockServer:
             return web.json_response({"id": self._keep(file.read().decode())})
 
     async def _download(self, request):
-        return web.Response(text=self.files[request.match_info["id"]])
+        text = self.files.get(request.match_info["id"])
+        return error(404, "No such File object") if text is None else web.Response(text=text)
 
     async def _create_batch(self, request):
         source = (await request.json())["input_file_id"]
         lines = [json.loads(line) for line in self.files[source].splitlines()]
+        if self.queue_limit is not None and len(lines) > self.queue_limit:
+            cause = {"code": "token_limit_exceeded", "message": "Enqueued token limit reached for mock."}
+            if self.queue_fails_fast:
+                return error(400, **cause)
+            failed = {"status": "failed", "errors": {"data": [cause]}, "size": len(lines)}
+            self.batches.append({"id": str(len(self.batches)), "input_file_id": source, **failed})
+            return web.json_response(self.batches[-1] | {"status": "validating"})
         random.Random(0).shuffle(lines)
         output, errors = [], []
         for line in lines:
@@ -141,4 +154,7 @@ class MockServer:
         return web.json_response({"data": self.batches[::-1], "has_more": False})
 
     async def _get_batch(self, request):
-        return web.json_response(self.batches[int(request.match_info["id"])] | {"status": self.batch_status})
+        batch = self.batches[int(request.match_info["id"])]
+        return (
+            error(404) if batch.get("is_gone") else web.json_response({"status": self.batch_status} | batch)
+        )

@@ -3,12 +3,11 @@
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 
 from pydantic import NonNegativeFloat
 
 from llm_etre._util.files import config_file
-from llm_etre._util.settings import Settings, read_toml, validate
+from llm_etre._util.settings import Settings
 from llm_etre.errors import InputError
 
 ASK_ABOVE = 1.0
@@ -24,18 +23,14 @@ class Price(Settings):
     output: NonNegativeFloat
     cached_input: NonNegativeFloat | None = None
 
+    @property
+    def cached(self) -> float:
+        return self.input if self.cached_input is None else self.cached_input
+
     def cost(self, prompt: float, completion: float, cached: float = 0, written: float = 0) -> float:
         """`cached` and `written` are the prompt's tokens that came from, and went to, the server's cache."""
-        cached_price = self.input if self.cached_input is None else self.cached_input
         plain = prompt - cached + written * (CACHE_WRITE_FACTOR - 1)
-        return (plain * self.input + cached * cached_price + completion * self.output) / 1e6
-
-
-def listed_price(model: str) -> Price | None:
-    for path in (config_file("prices.toml"), Path(__file__).with_name("prices.toml")):
-        if path.is_file() and model in (prices := read_toml(path)):
-            return validate(Price, prices[model], f"{path}: {model}")
-    return None
+        return (plain * self.input + cached * self.cached + completion * self.output) / 1e6
 
 
 @dataclass(frozen=True)
@@ -119,10 +114,18 @@ class Budget:
 class Pricing:
     """What a server's replies cost, and the budget that pays for them."""
 
+    model: str
     price: Price | None
     budget: Budget
     is_remote: bool
     is_batch: bool = False
+
+    def __post_init__(self) -> None:
+        if self.price is None and self.budget.max_cost is not None:
+            raise InputError(
+                f"--max-cost needs a price, and that of {self.model} is unknown; give --price INPUT,OUTPUT "
+                f"in dollars for a million tokens, or list it in {config_file('prices.toml')}"
+            )
 
     @property
     def needs_approval(self) -> bool:

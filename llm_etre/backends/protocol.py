@@ -1,6 +1,6 @@
 """What every model backend takes and gives."""
 
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -9,6 +9,7 @@ from llm_etre.backends.money import Pricing
 from llm_etre.predictions import Status
 
 Message = tuple[str, str]  # role, content
+DEFAULT_TEMPERATURE_NOTE = "ran at the server's own temperature"
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,20 +34,41 @@ class Reply:
     tokens: Sequence[tuple[str, Mapping[str, float]]] = ()  # the first few, with each one's alternatives
     prompt_tokens: int = 0  # samples that share a prefill count it once
     completion_tokens: int = 0
-    seconds: float = 0.0
+    seconds: float = 0.0  # a reply from the Batch API has none
     cost: float | None = 0.0  # in dollars; None where the price is unknown
-    note: str = ""  # a setting that the server would not take
     problem: str = ""  # why the status is not ok
     cacheable: bool = True  # False where asking again may go better: such a reply is never stored
+    cached_tokens: int = 0  # those of the prompt that came from the server's cache
+    reasoning: str = ""  # the model's thinking, where the server sends it apart from the text
+    served_model: str = ""  # the name that the server gave; empty where unknown
+    fingerprint: str = ""  # the server's `system_fingerprint`
+    default_temperature: bool = False  # the server took no temperature, and sampled at its own
+
+    @property
+    def note(self) -> str:
+        return DEFAULT_TEMPERATURE_NOTE if self.default_temperature else ""
 
 
 Finished = list[tuple[int, Reply]]  # with each request's index
 
 
 class Backend(Protocol):
+    """A user's own language model. It may also have `price`, `can_score`, `thinks` and `release`."""
+
+    @property
+    def identity(self) -> str | Mapping[str, object]:
+        """All that can change a reply, besides the request. The store's keys are made from it."""
+
+    def complete(self, requests: Sequence[Request]) -> Iterable[str | Reply | Finished]:
+        """One reply a request, in order; or lists of (index, reply), in any order."""
+
+
+class FullBackend(Protocol):
+    """A backend with every member, as `open_backend` and `adopt_backend` give it."""
+
     @property
     def identity(self) -> Mapping[str, object]:
-        """All that can change a reply, besides the request. Known without loading a model."""
+        """Known without loading a model. Its key "model" is the name in reports."""
 
     @property
     def pricing(self) -> Pricing | None:
@@ -69,7 +91,7 @@ class Backend(Protocol):
         """Free the model's memory. A later call loads it again."""
 
 
-def request_keys(backend: Backend, requests: Sequence[Request]) -> list[str]:
+def request_keys(backend: FullBackend, requests: Sequence[Request]) -> list[str]:
     model = fingerprint(dict(backend.identity))
     return [
         fingerprint(

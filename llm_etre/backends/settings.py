@@ -16,7 +16,7 @@ THINKING_TOKENS = 4096  # on top of a reply's limit, for a model that reasons fi
 _KEYS_BY_KIND = {
     "hf": {"revision", "device", "dtype", "batch_tokens"},
     "openai": {"base_url", "concurrency", "timeout", "max_wait", "price", "batch", "extra", "omit"}
-    | {"token_field", "cache_breakpoint"},
+    | {"token_field", "cache_breakpoint", "allow_mixed_models"},
 }
 # Request fields that change what is asked or what it can cost, and so have settings of their own.
 _RESERVED = {"model", "messages", "stream", "n", "temperature", "seed", "max_tokens", "max_completion_tokens"}
@@ -46,6 +46,7 @@ class ModelSettings(Settings):
     omit: tuple[Literal["n", "temperature", "seed", "logprobs", "response_format"], ...] = ()
     token_field: Literal["max_tokens", "max_completion_tokens"] | None = None
     cache_breakpoint: bool | None = None
+    allow_mixed_models: bool = False  # go on if the server changes the model behind the name
 
     @model_validator(mode="after")
     def _suits_its_kind(self) -> Self:
@@ -77,3 +78,8 @@ class Access:
     store: Path | None = None  # the store's folder, where batches are tracked
     api_key: str | None = field(default=None, repr=False)
     allowed_hosts: Sequence[str] | None = None  # None where the user wrote the URL themselves
+
+    @property
+    def is_for_file(self) -> bool:
+        """Whether the model's settings come from an experiment file, which someone else may have written."""
+        return self.allowed_hosts is not None

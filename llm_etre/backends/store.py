@@ -13,12 +13,13 @@ from filelock import BaseFileLock, FileLock
 
 from llm_etre._util.files import user_folder
 from llm_etre.backends.journal import Journal, JournalError, Row, delete_journal, read_journals
-from llm_etre.backends.protocol import Reply
+from llm_etre.backends.protocol import DEFAULT_TEMPERATURE_NOTE, Reply
 from llm_etre.errors import InputError, RunStopped
 from llm_etre.predictions import Status
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # format 1 lacks some of a reply's fields, and has the same keys
 FLUSH_SECONDS = 5.0
+_SERVED = "coalesce(json_extract(reply, '$.served_model'), '')"
 _DEFAULTS = {field.name: field.default for field in fields(Reply)}
 
 
@@ -101,16 +102,26 @@ class Store:
         return taken
 
     def stats(self) -> list[dict[str, object]]:
+        """A row for each model that was asked for, and each name under which its server answered."""
         totals = ("prompt_tokens", "completion_tokens", "seconds")
         sums = ", ".join(f"total(json_extract(reply, '$.{name}'))" for name in totals)
         with self._transaction(InputError) as db:
-            rows = db.execute(f"SELECT model, count(*), {sums} FROM replies GROUP BY model").fetchall()
-        columns = ("replies", *totals)
-        return [{"model": model, **dict(zip(columns, map(round, row), strict=True))} for model, *row in rows]
+            rows = db.execute(
+                f"SELECT model, {_SERVED}, count(*), {sums} FROM replies GROUP BY 1, 2"
+            ).fetchall()
+        return [
+            {
+                "model": model,
+                "served": served,
+                **dict(zip(("replies", *totals), map(round, row), strict=True)),
+            }
+            for model, served, *row in rows
+        ]
 
-    def clear(self, model: str | None = None) -> int:
+    def clear(self, model: str | None = None, served: str | None = None) -> int:
         with self._transaction(InputError) as db:
-            count = db.execute("DELETE FROM replies WHERE ? IN (model, '')", [model or ""]).rowcount
+            query = f"DELETE FROM replies WHERE ? IN (model, '') AND ? IN ({_SERVED}, '')"
+            count = db.execute(query, [model or "", served or ""]).rowcount
             db.commit()
             db.execute("VACUUM")  # deleted text would otherwise stay in the file
         return count
@@ -163,4 +174,6 @@ def encode_reply(reply: Reply) -> str:
 
 def _decode(text: str) -> Reply:
     values = json.loads(text)
+    if values.pop("note", "") == DEFAULT_TEMPERATURE_NOTE:  # format 1
+        values["default_temperature"] = True
     return Reply(Status(values.pop("status", Status.OK)), **values)

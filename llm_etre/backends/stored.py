@@ -3,9 +3,12 @@
 import time
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
+from dataclasses import replace
 
 from llm_etre._util.progress import progress, say
-from llm_etre.backends.protocol import Backend, Finished, Reply, Request, request_keys
+from llm_etre.backends.money import BATCH_FACTOR
+from llm_etre.backends.protocol import Finished, FullBackend, Reply, Request, request_keys
+from llm_etre.backends.served import ServedModel
 from llm_etre.backends.store import Claim, Store
 from llm_etre.errors import InputError, RunStopped
 from llm_etre.predictions import Status
@@ -16,9 +19,10 @@ POLL_SECONDS = 0.25
 class CachedBackend:
     """One run's access to a backend. After a stop it sends nothing new, and `stopped` holds the cause."""
 
-    def __init__(self, backend: Backend, store: Store | None, title: str | None = None) -> None:
+    def __init__(self, backend: FullBackend, store: Store | None, title: str | None = None) -> None:
         self.backend, self.store, self.title = backend, store, title
         self.stopped: RunStopped | None = None
+        self._served: ServedModel | None = getattr(backend, "served", None)
 
     def ask(self, requests: Sequence[Request]) -> list[Reply]:
         """A reply for every request, in order."""
@@ -30,12 +34,29 @@ class CachedBackend:
             missing = {
                 key: request for key, request in zip(keys, requests, strict=True) if key not in replies
             }
+            self._drop_other_models(keys, replies)
             if missing and not self.stopped:
                 self._complete(missing, replies)
         except RunStopped as stop:
             self.stopped = stop
+        self._drop_other_models(keys, replies)
         unasked = Reply(Status.ERROR, problem=str(self.stopped), cacheable=False)
-        return [replies.get(key, unasked) for key in keys]
+        return [self._priced(replies.get(key, unasked)) for key in keys]
+
+    def _drop_other_models(self, keys: Sequence[str], replies: dict[str, Reply]) -> None:
+        """Their replies stay in the store, for a run that allows them."""
+        if self._served:
+            for key in keys:
+                if key in replies and (problem := self._served.conflict(replies[key])):
+                    del replies[key]
+                    self.stopped = self.stopped or RunStopped(problem)
+
+    def _priced(self, reply: Reply) -> Reply:
+        """A reply that was stored before its model had a price gets its cost now."""
+        if reply.cost is not None or not (pricing := self.backend.pricing) or not pricing.price:
+            return reply
+        cost = pricing.price.cost(reply.prompt_tokens, reply.completion_tokens, reply.cached_tokens)
+        return replace(reply, cost=cost if reply.seconds else cost * BATCH_FACTOR)
 
     def _complete(self, missing: dict[str, Request], replies: dict[str, Reply]) -> None:
         with progress(self.title, len(missing)) as advance:
@@ -92,9 +113,10 @@ class Submitter(CachedBackend):
 class Collector(CachedBackend):
     """Asks nothing, and keeps what it reads from the store."""
 
-    def __init__(self, backend: Backend, store: Store | None) -> None:
+    def __init__(self, backend: FullBackend, store: Store | None) -> None:
         super().__init__(backend, store)
         self.replies: dict[str, Reply] = {}
+        self._served = None
 
     def ask(self, requests: Sequence[Request]) -> list[Reply]:
         replies = super().ask(requests)

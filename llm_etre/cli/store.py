@@ -17,7 +17,9 @@ def stats() -> None:
     from llm_etre.backends.store import Store
 
     store = Store()
-    print_table(["model", "replies", "prompt_tokens", "completion_tokens", "seconds"], store.stats())
+    print_table(
+        ["model", "replies", "prompt_tokens", "completion_tokens", "seconds", "served"], store.stats()
+    )
     say(f"{store.path}: {store.path.stat().st_size / 1e6:.1f} MB")
 
 
@@ -26,15 +28,23 @@ def clear(
     model: Annotated[
         str | None, Option("--model", "-m", help="As `store stats` names it. Default: all.")
     ] = None,
+    served: Annotated[
+        str | None, Option(metavar="NAME", help="Only replies that the server gave under this name.")
+    ] = None,
     yes: Annotated[bool, Option("--yes", "-y", help="Do not ask.")] = False,
 ) -> None:
     """Delete stored replies for good."""
     from llm_etre.backends.store import Store
 
     store = Store()
-    models = [str(row["model"]) for row in store.stats()]
-    if models and model is not None and model not in models:
-        raise InputError(unknown("model", model, models))
-    if models and not yes:
-        confirm(f"Delete every reply of {model or ', '.join(models)}?", abort=True, err=True)
-    print(f"{store.clear(model)} replies deleted")
+    rows = store.stats()
+    for column, wanted in (("model", model), ("served", served)):
+        names = [str(row[column]) for row in rows if row[column]]
+        if rows and wanted is not None:
+            if wanted not in names:
+                raise InputError(unknown("model", wanted, names or ["those that `store stats` lists"]))
+            rows = [row for row in rows if row[column] == wanted]
+    if rows and not yes:
+        models = served or ", ".join(dict.fromkeys(str(row["model"]) for row in rows))
+        confirm(f"Delete every reply of {models}?", abort=True, err=True)
+    print(f"{store.clear(model, served)} replies deleted")

@@ -8,8 +8,10 @@ from llm_etre._util.hashing import fingerprint
 from llm_etre.backends.api.batch_records import BatchRecords
 from llm_etre.backends.api.dialect import Dialect
 from llm_etre.backends.api.endpoint import resolve_endpoint
-from llm_etre.backends.money import Pricing, listed_price
+from llm_etre.backends.money import Pricing
+from llm_etre.backends.prices import price_of
 from llm_etre.backends.protocol import Finished, Request, request_keys, sample_groups
+from llm_etre.backends.served import ServedModel
 from llm_etre.backends.settings import Access, ModelSettings
 from llm_etre.errors import InputError
 
@@ -25,13 +27,10 @@ class ApiBackend:
     def __init__(self, settings: ModelSettings, access: Access) -> None:
         self.settings, self.thinks = settings, bool(settings.reasoning)
         self.endpoint = resolve_endpoint(settings.base_url, access)
-        price = settings.price or listed_price(settings.name)
-        self.pricing = Pricing(price, access.budget, not self.endpoint.is_loopback, settings.batch)
-        if price is None and access.budget.max_cost is not None:
-            raise InputError(
-                f"--max-cost needs a price, and that of {settings.model} is unknown; "
-                "give --price INPUT,OUTPUT in dollars for a million tokens, or set `price`"
-            )
+        is_remote = not self.endpoint.is_loopback
+        price = price_of(settings, self.endpoint.url, access, is_remote)
+        self.pricing = Pricing(settings.model, price, access.budget, is_remote, settings.batch)
+        self.served = ServedModel(settings.allow_mixed_models)
         if settings.batch and access.store is None:
             raise InputError("--batch needs the store, to find its batches again; leave out --no-store")
         self._dialect = Dialect(settings, self.endpoint.is_openai)
@@ -71,21 +70,21 @@ class ApiBackend:
         from llm_etre.backends.api.batch import BatchCalls, without
         from llm_etre.backends.api.client import Client
         from llm_etre.backends.api.live import LiveCalls
+        from llm_etre.backends.api.repeats import Repeats
         from llm_etre.backends.api.throttle import Throttle
 
         async with aclosing(Client(self.endpoint, self.settings)) as client:
             client.has_answered = self._is_probed
-            throttle = Throttle(self.settings.concurrency)
-            live = LiveCalls(requests, client, self._dialect, self.pricing, throttle, bridge)
+            dialect, pricing = self._dialect, self.pricing
+            throttle, repeats = Throttle(self.settings.concurrency), Repeats(dialect)
+            live = LiveCalls(requests, client, dialect, pricing, throttle, bridge, repeats, self.served)
             if self._is_probed:
                 live.probed.set()
             groups = sample_groups(requests)
             # Batches that were handed in are paid for, so they are picked up with or without --batch.
             if self._records and (self.settings.batch or self._records.exist()):
                 keys = request_keys(self, requests)
-                batches = BatchCalls(
-                    requests, keys, client, self._dialect, self.pricing, self._records, bridge
-                )
+                batches = BatchCalls(requests, keys, client, dialect, pricing, self._records, bridge, repeats)
                 if self.settings.batch and not self._is_probed and (new := batches.new(groups)):
                     # One live request shows a wrong key or field now, and not tomorrow.
                     probe = max(new, key=len)

@@ -1,17 +1,22 @@
 """The Batch API: half the price, within a day."""
 
 import json
+import math
+import re
 import uuid
 from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from llm_etre._util.progress import say
-from llm_etre.backends.api.batch_records import BatchRecords, BatchRecord
+from llm_etre.backends.api.batch_records import BatchRecord, BatchRecords
 from llm_etre.backends.api.bridge import AsyncBridge
 from llm_etre.backends.api.client import Client
-from llm_etre.backends.api.completions import note_on, read_completion, worst_cost
+from llm_etre.backends.api.completions import Call, Completion, failed_reply, out_of_tokens, read_completion
 from llm_etre.backends.api.dialect import Dialect, shared_start
 from llm_etre.backends.api.faults import Fault, Kind, http_fault
+from llm_etre.backends.api.repeats import Repeats
+from llm_etre.backends.estimates import estimate_tokens, worst_cost
 from llm_etre.backends.money import BATCH_FACTOR, Pricing
 from llm_etre.backends.protocol import Finished, Reply, Request
 from llm_etre.errors import RunStopped
@@ -20,7 +25,21 @@ from llm_etre.predictions import Status
 MAX_LINES, MAX_BYTES = 50_000, 190_000_000
 LONGEST_POLL = 60.0
 ENDED = ("completed", "expired", "cancelled", "failed")
+QUEUE_SHARE = 0.8  # of the limit that the server states, since our count of tokens is an estimate
+_QUEUE_FULL = re.compile(r"token_limit_exceeded|enqueued token", re.IGNORECASE)
 T = TypeVar("T")
+
+
+class _NotFound(RunStopped):
+    """The server no longer has a batch, or its file."""
+
+
+class _QueueFull(Exception):
+    """The organisation may not queue so many tokens. Such a batch costs nothing."""
+
+    def __init__(self, record: BatchRecord, message: str) -> None:
+        super().__init__(message)
+        self.record = record
 
 
 def without(groups: list[list[int]], done: set[int]) -> list[list[int]]:
@@ -37,24 +56,32 @@ class BatchCalls:
         pricing: Pricing,
         records: BatchRecords,
         bridge: AsyncBridge,
+        repeats: Repeats,
     ) -> None:
         self._requests, self._keys, self._client, self._dialect = requests, keys, client, dialect
-        self._pricing, self._records, self._bridge = pricing, records, bridge
+        self._pricing, self._records, self._bridge, self._repeats = pricing, records, bridge, repeats
 
     async def run(self, groups: list[list[int]], hands_in: bool, wait: bool) -> list[list[int]]:
-        """Hand in what the budget allows, and collect it, in rounds. Returns the groups to ask live."""
+        """Hand in what budget and queue allow, and collect it, in rounds. Returns what to ask live."""
         while groups:
-            new = self.new(groups)
-            is_held = new != groups
-            submitted = hands_in and bool(new) and await self._submit(new)
-            if not wait:
-                return []
-            if not (is_held or submitted):
+            try:
+                new = self.new(groups)
+                is_held = new != groups
+                submitted = hands_in and bool(new) and await self._submit(new)
+                if not wait:
+                    return []
+                if not (is_held or submitted):
+                    if hands_in:
+                        raise RunStopped(self._pricing.budget.exhausted())
+                    break
+                for record in self._records.holding(self._keys_of(groups)):
+                    groups = without(groups, await self._collect(record, groups))
+            except _QueueFull as full:
+                self._forget(full.record)
+                if not wait:
+                    return []
                 if hands_in:
-                    raise RunStopped(self._pricing.budget.exhausted())
-                break
-            for record in self._records.holding(self._keys_of(groups)):
-                groups = without(groups, await self._collect(record, groups))
+                    await self._make_room(full)
         return groups
 
     def new(self, groups: list[list[int]]) -> list[list[int]]:
@@ -66,75 +93,145 @@ class BatchCalls:
         return [self._keys[index] for group in groups for index in group]
 
     async def _submit(self, groups: Sequence[list[int]]) -> bool:
-        """Hand in as much as the budget allows. False if that is nothing."""
-        budget, shared = self._pricing.budget, shared_start(self._requests)
+        """False if the budget allows nothing."""
+        budget, dialect, shared = self._pricing.budget, self._dialect, shared_start(self._requests)
+        if dialect.has_reasoned:  # a second round would take another day
+            dialect.make_room_for_thinking()
         lines: dict[str, list[str | None]] = {}
-        data, reserved, note, submitted = bytearray(), 0.0, "", False
+        data, reserved, tokens, submitted = bytearray(), 0.0, 0, False
         for part in self._parts(groups):
             request, custom_id = self._requests[part[0]], self._keys[part[0]]
-            body = self._dialect.body(request, len(part), shared)
+            body = dialect.body(request, len(part), shared)
             line = json.dumps(
                 {"custom_id": custom_id, "method": "POST", "url": "/v1/chat/completions", "body": body}
             )
+            tokens += estimate_tokens(request.messages)
+            if lines and tokens > dialect.queue_tokens:
+                break
             if len(lines) == MAX_LINES or len(data) + len(line) > MAX_BYTES:
-                await self._hand_in(lines, bytes(data), reserved, note)
+                await self._hand_in(lines, bytes(data), reserved, "temperature" not in body)
                 lines, data, reserved, submitted = {}, bytearray(), 0.0, True
-            worst = worst_cost(body, request, self._pricing.price) * BATCH_FACTOR
+            worst = worst_cost(request, dialect.billable_tokens(body), self._pricing.price) * BATCH_FACTOR
             if not budget.allows(reserved + worst):
                 break
-            lines[custom_id], note = [self._keys[index] for index in part], note_on(body)
+            lines[custom_id] = [self._keys[index] for index in part]
             data += f"{line}\n".encode()
             reserved += worst
         if lines:
-            await self._hand_in(lines, bytes(data), reserved, note)
+            await self._hand_in(lines, bytes(data), reserved, "temperature" not in body)
         return submitted or bool(lines)
+
+    async def _make_room(self, full: _QueueFull) -> None:
+        """Wait for our other batches, which share the queue. If there are none, halve the next batch."""
+        is_first, has_waited = math.isinf(self._dialect.queue_tokens), False
+        for record in self._records.all():
+            with suppress(_NotFound):
+                if record.batch_id and (await self._retrieve(record)).status not in ENDED:
+                    await self._wait(record)
+                    has_waited = True
+        own = [r for r, key in zip(self._requests, self._keys, strict=True) if key in full.record.lines]
+        size = sum(estimate_tokens(request.messages) for request in own)
+        if len(full.record.lines) == 1 and not (has_waited or is_first):
+            raise RunStopped(f"the batch queue is full: {full}; run it again later, or without --batch")
+        stated = re.search(r"Limit: (\d[\d,]*)", str(full))
+        limit = QUEUE_SHARE * int(stated[1].replace(",", "")) if stated else math.inf
+        self._dialect.queue_tokens = min(self._dialect.queue_tokens, limit, limit if has_waited else size / 2)
+        say(
+            "the batch queue was full, so the batches are handed in one after another, and smaller if need be"
+        )
 
     async def _collect(self, record: BatchRecord, groups: Sequence[list[int]]) -> set[int]:
         """Wait for a batch and deliver its replies. Returns the requests that need no further round."""
-        batch = await self._wait(record)
+        try:
+            batch = await self._wait(record)
+        except _NotFound:
+            self._give_up(record)
+            return set()
+        errors = (batch.errors and batch.errors.data) or ()
+        causes = self._client.redact("; ".join(str(error.message) for error in errors))
+        if batch.status == "failed" and _QUEUE_FULL.search(f"{[error.code for error in errors]} {causes}"):
+            raise _QueueFull(record, causes)
+
+        lines, is_gone = await self._download(batch)
         indices = {self._keys[index]: index for group in groups for index in group}
-        finished: Finished = []
-        spent = 0.0
-        answered = set()
-        for file_id in filter(None, (batch.output_file_id, batch.error_file_id)):
-            content = await self._call(self._client.sdk.files.content, file_id)
-            # The lines come in any order.
-            for line in map(json.loads, filter(str.strip, self._client.redact(content.text).split("\n"))):
-                samples = [indices.get(key or "") for key in record.lines.get(line["custom_id"], ())]
-                if wanted := [index for index in samples if index is not None]:
-                    answered.add(line["custom_id"])
-                    replies = self._read(line, self._requests[wanted[0]], len(samples), record.note)
-                    spent += sum(reply.cost or 0 for reply in replies)
-                    finished += [
-                        (i, reply) for i, reply in zip(samples, replies, strict=False) if i is not None
-                    ]
-        errors = "; ".join(str(error.message) for error in (batch.errors and batch.errors.data) or ())
         lost = Reply(
-            Status.ERROR, problem=f"the batch {batch.id} is {batch.status} {errors}".strip(), cacheable=False
+            Status.ERROR, problem=f"the batch {batch.id} is {batch.status} {causes}".strip(), cacheable=False
         )
+        finished: Finished = []
+        spent, missing = 0.0, 0
         for custom_id, keys in record.lines.items():
-            if custom_id not in answered:
-                finished += [(indices[key], lost) for key in keys if key in indices]
-        self._pricing.budget.settle(self._records.reserved.pop(record.name, None), spent)
+            samples = [indices.get(key or "") for key in keys]
+            if not (wanted := [index for index in samples if index is not None]):
+                continue
+            if custom_id in lines:
+                request, price = self._requests[wanted[0]], self._pricing.price
+                limit = request.max_tokens + record.thinking_tokens
+                call = Call(request, len(samples), limit, record.default_temperature, price, is_batch=True)
+                completion = _read(lines[custom_id], call)
+                finished += self._repeats.settle(samples, call, completion)
+                spent += completion.cost
+            elif is_gone or batch.status == "completed":
+                missing += 1
+                continue
+            else:
+                finished += [(index, lost) for index in wanted]
+            record.lines[custom_id] = [None if key in indices else key for key in keys]
 
         await self._bridge.deliver(finished)
-        record.lines = {
-            i: [None if key in indices else key for key in keys] for i, keys in record.lines.items()
-        }
         self._records.save(record)
+        is_new = record.name in self._records.reserved
+        self._pricing.budget.settle(self._records.reserved.pop(record.name, None), spent)
         if batch.status == "failed":
-            raise RunStopped(self._client.redact(lost.problem))
+            raise RunStopped(lost.problem)
+        if missing and is_gone and not is_new:
+            self._give_up(record)
+        elif missing:
+            raise RunStopped(
+                f"the output of the batch {batch.id} is cut short: {missing} replies are missing; "
+                f"run it again to fetch them, or delete {self._records.path(record)} and pay for them again"
+            )
         return {index for index, _ in finished}
+
+    async def _download(self, batch: Any) -> tuple[dict[str, Any], bool]:
+        """The whole lines, by custom_id, and whether a file has expired."""
+        lines, is_gone = {}, False
+        for file_id in filter(None, (batch.output_file_id, batch.error_file_id)):
+            try:
+                content = await self._call(self._client.sdk.files.content, file_id)
+            except _NotFound:
+                is_gone = True
+                continue
+            for text in self._client.redact(content.text).split("\n"):
+                with suppress(ValueError, LookupError, TypeError):  # it then counts as missing
+                    line = json.loads(text)
+                    lines[line["custom_id"]] = line
+        return lines, is_gone
+
+    def _give_up(self, record: BatchRecord) -> None:
+        """Only on an earlier command's batch: a server that loses every batch would be paid without end."""
+        if record.name in self._records.reserved:
+            raise RunStopped(f"the server has lost the batch {record.batch_id}; run it again to ask anew")
+        say(
+            f"the server no longer has the batch {record.batch_id}, so its requests are asked again",
+            warn=True,
+        )
+        self._forget(record)
+
+    def _forget(self, record: BatchRecord) -> None:
+        self._records.delete(record)
+        self._pricing.budget.settle(self._records.reserved.pop(record.name, None), 0.0)
 
     def _parts(self, groups: Sequence[list[int]]) -> Iterator[list[int]]:
         size = self._dialect.max_samples
         return (group[start : start + size] for group in groups for start in range(0, len(group), size))
 
     async def _hand_in(
-        self, lines: dict[str, list[str | None]], data: bytes, reserved: float, note: str
+        self, lines: dict[str, list[str | None]], data: bytes, reserved: float, default_temperature: bool
     ) -> None:
         file = await self._call(self._client.sdk.files.create, file=("requests.jsonl", data), purpose="batch")
-        record = BatchRecord(uuid.uuid4().hex, lines, note, file.id)
+        record = BatchRecord(
+            uuid.uuid4().hex, lines, file.id, None, default_temperature, self._dialect.thinking_tokens
+        )
         self._records.save(record)
         self._pricing.budget.reserve(reserved)
         self._records.reserved[record.name] = reserved
@@ -156,38 +253,28 @@ class BatchCalls:
         try:
             record.batch_id = (await self._call(find_or_create)).id
         except RunStopped as stop:
-            if isinstance(stop.__cause__, Fault) and stop.__cause__.kind is Kind.REJECTED:
-                record.lines = {}  # it was never created, and never will be
+            # After a 403 the list is unread, and the batch may exist.
+            if isinstance(fault := stop.__cause__, Fault) and fault.code in (400, 404, 413, 422):
+                if _QUEUE_FULL.search(str(fault)):
+                    raise _QueueFull(record, str(fault)) from None
+                self._forget(record)  # it was never created, and never will be
             raise
-        finally:
-            self._records.save(record)
+        self._records.save(record)
+
+    async def _retrieve(self, record: BatchRecord) -> Any:
+        return await self._call(self._client.sdk.batches.retrieve, record.batch_id)
 
     async def _wait(self, record: BatchRecord) -> Any:
         if record.batch_id is None:
             await self._create(record)
         pause, shown = 0.25, None
-        while (
-            batch := await self._call(self._client.sdk.batches.retrieve, record.batch_id)
-        ).status not in ENDED:
+        while (batch := await self._retrieve(record)).status not in ENDED:
             state = (batch.status, batch.request_counts and batch.request_counts.completed)
             if state != shown:
                 say(f"batch {batch.id}: {batch.status}, {state[1] or 0} of {len(record.lines)} done")
             await self._bridge.sleep(pause)
             pause, shown = min(2 * pause, LONGEST_POLL), state
         return batch
-
-    def _read(self, line: Any, request: Request, samples: int, note: str) -> list[Reply]:
-        response = line.get("response") or {}
-        code, body, price = response.get("status_code") or 200, response.get("body"), self._pricing.price
-        try:
-            return read_completion(
-                body, request, samples, price, seconds=0, factor=BATCH_FACTOR, note=note
-            ).replies
-        except ValueError:
-            fault = http_fault(code, json.dumps(body or line.get("error")), {})
-            return [
-                Reply(fault.status, problem=str(fault), cacheable=fault.status is Status.FILTERED)
-            ] * samples
 
     async def _call(self, method: Callable[..., Awaitable[T]], *args: Any, **options: Any) -> T:
         async def attempt() -> T:
@@ -205,5 +292,18 @@ class BatchCalls:
         try:
             result: T = await self._client.retrying(self._bridge.sleep)(attempt)
         except Fault as fault:
-            raise RunStopped(f"the Batch API failed: {fault}; run the same command again to go on") from fault
+            kind = _NotFound if fault.code in (404, 410) else RunStopped
+            raise kind(f"the Batch API failed: {fault}; run the same command again to go on") from fault
         return result
+
+
+def _read(line: Any, call: Call) -> Completion:
+    response = line.get("response") or {}
+    try:
+        return read_completion(response.get("body"), call)
+    except ValueError:
+        error = response.get("body") or line.get("error")
+        fault = http_fault(response.get("status_code") or 200, json.dumps(error), {})
+    if fault.status is Status.TRUNCATED:
+        return out_of_tokens(call)
+    return Completion([failed_reply(fault)] * call.samples)

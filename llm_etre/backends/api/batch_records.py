@@ -9,18 +9,20 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from llm_etre._util.files import read_text, replacing
+from llm_etre._util.files import replacing
+from llm_etre.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclass
 class BatchRecord:
     name: str
     lines: dict[str, list[str | None]]  # by custom_id: its samples' keys, None once stored
-    note: str
     file_id: str
     batch_id: str | None = None
+    default_temperature: bool = False
+    thinking_tokens: int = 0  # on top of each request's limit
     format: int = FORMAT_VERSION
 
 
@@ -37,16 +39,40 @@ class BatchRecords:
     def keys(self, among: Sequence[str]) -> set[str | None]:
         return {key for record in self.holding(among) for line in record.lines.values() for key in line}
 
+    def all(self) -> list[BatchRecord]:
+        return [record for path in sorted(self._folder.glob("*.json")) if (record := _read(path))]
+
     def holding(self, keys: Sequence[str]) -> list[BatchRecord]:
-        records = [BatchRecord(**json.loads(read_text(path))) for path in sorted(self._folder.glob("*.json"))]
         wanted = set(keys)
-        return [t for t in records if any(not wanted.isdisjoint(line) for line in t.lines.values())]
+        return [r for r in self.all() if any(not wanted.isdisjoint(line) for line in r.lines.values())]
+
+    def path(self, record: BatchRecord) -> Path:
+        return self._folder / f"{record.name}.json"
+
+    def delete(self, record: BatchRecord) -> None:
+        self.path(record).unlink(missing_ok=True)
 
     def save(self, record: BatchRecord) -> None:
-        path = self._folder / f"{record.name}.json"
         if not any(key for line in record.lines.values() for key in line):
-            path.unlink(missing_ok=True)
+            self.delete(record)
             return
         self._folder.parent.mkdir(mode=0o700, exist_ok=True)
-        with replacing(path) as file:
+        with replacing(self.path(record)) as file:
             json.dump(asdict(record), file)
+
+
+def _read(path: Path) -> BatchRecord | None:
+    try:
+        values = json.loads(path.read_bytes())
+        if (version := values.pop("format")) == 1:
+            values["default_temperature"] = bool(values.pop("note"))
+        if version <= FORMAT_VERSION:
+            return BatchRecord(**values)
+    except FileNotFoundError:
+        return None  # another process has just collected it
+    except (OSError, ValueError, LookupError, TypeError, AttributeError):
+        raise InputError(
+            f"the batch record {path} is damaged, so its batch cannot be picked up; "
+            "restore the file, or delete it and pay for those requests again"
+        ) from None
+    raise InputError(f"the batch record {path} has format {version}; upgrade llm-etre")

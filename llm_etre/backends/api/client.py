@@ -4,7 +4,7 @@ import asyncio
 import json
 import os
 import re
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from functools import cache
 from typing import Any
@@ -13,6 +13,7 @@ import aiohttp
 import httpx2
 import openai
 import tenacity
+from socksio import SOCKSError
 
 from llm_etre.backends.api.endpoint import Endpoint
 from llm_etre.backends.api.faults import Fault, Kind, http_fault
@@ -25,7 +26,10 @@ FIRST_WAIT = 0.25
 # Rate limits are mostly counted by the minute.
 LONGEST_WAITS = {Kind.TRANSIENT: 8.0, Kind.UNREACHABLE: 8.0, Kind.RATE_LIMIT: 60.0}
 LONGEST_WAIT_UNSEEN = 0.5  # for a server that has never answered: its URL is more likely wrong
-_NEVER_SENT = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError)
+_NEVER_SENT = (
+    *(aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError),
+    *(httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError, SOCKSError),
+)
 _certificates = cache(httpx2.create_ssl_context)  # reading them takes longer than a local call
 
 
@@ -34,11 +38,16 @@ class Client:
         self._endpoint, self._settings = endpoint, settings
         self.has_answered = False
         self.redact = endpoint.redact
-        size, trusted = settings.concurrency, _certificates()
+        size, trusted, proxy = settings.concurrency, _certificates(), endpoint.proxy
+        self._is_socks = bool(proxy and proxy.startswith("socks"))
+        timeout = httpx2.Timeout(None, connect=CONNECT_SECONDS)
+        self._http = openai.DefaultAsyncHttpxClient(
+            verify=trusted, proxy=proxy, trust_env=False, follow_redirects=False, timeout=timeout
+        )
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=size, keepalive_timeout=4, ssl=trusted),
             cookie_jar=aiohttp.DummyCookieJar(),
-            proxy=endpoint.proxy,
+            proxy=proxy,
             timeout=aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS),
         )
         # Left alone, the SDK sends its environment's key, organisation and headers to any host.
@@ -57,11 +66,9 @@ class Client:
             admin_api_key="",
             base_url=endpoint.url,
             max_retries=0,  # tenacity alone retries
-            timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),
+            timeout=timeout,
             default_headers=headers,
-            http_client=openai.DefaultAioHttpClient(
-                verify=trusted, proxy=endpoint.proxy, trust_env=False, follow_redirects=False
-            ),
+            http_client=self._http,
         )
         for name, value in {**self.sdk.auth_headers, **self.sdk.default_headers}.items():
             self._session.headers.popall(name, None)
@@ -76,11 +83,18 @@ class Client:
     async def chat(self, body: dict[str, Any]) -> str:
         """With the SDK's headers, but past its layers, which take most of a call's processor time."""
         # A redirect would take the text to a host that nobody named.
-        call = self._session.post(self._chat_url, data=json.dumps(body).encode(), allow_redirects=False)
-        async with self.faults(), call as response:
-            text = self.redact((await response.read()).decode(errors="replace"))
-        if response.status != 200:
-            raise http_fault(response.status, text, response.headers)
+        url, data = self._chat_url, json.dumps(body).encode()
+        headers: Mapping[str, str]
+        async with self.faults():
+            if self._is_socks:  # which aiohttp does not speak
+                reply = await self._http.post(url, content=data, headers=dict(self._session.headers))
+                status, headers, content = reply.status_code, reply.headers, reply.content
+            else:
+                async with self._session.post(url, data=data, allow_redirects=False) as response:
+                    status, headers, content = response.status, response.headers, await response.read()
+        text = self.redact(content.decode(errors="replace"))
+        if status != 200:
+            raise http_fault(status, text, headers)
         return text
 
     @asynccontextmanager
@@ -94,7 +108,7 @@ class Client:
             self.has_answered = True
             text = self.redact(error.response.text)
             raise http_fault(error.status_code, text, error.response.headers) from None
-        except (openai.APIConnectionError, httpx2.HTTPError, aiohttp.ClientError) as error:
+        except (openai.APIConnectionError, httpx2.HTTPError, aiohttp.ClientError, SOCKSError) as error:
             causes: list[BaseException] = [error]
             while causes[-1].__cause__:
                 causes.append(causes[-1].__cause__)

@@ -1,6 +1,7 @@
 """The request fields that one server takes. Learnt from its replies, never from a model's name."""
 
 import json
+import math
 import os
 import re
 from collections.abc import Sequence
@@ -13,7 +14,7 @@ from llm_etre.backends.protocol import Message, Request
 from llm_etre.backends.settings import THINKING_TOKENS, ModelSettings
 
 Body = dict[str, Any]
-TOP_LOGPROBS = 10
+TOP_LOGPROBS, FEW_LOGPROBS = 10, 5  # the second is the most that Azure and newer OpenAI models give
 MAX_SAMPLES = 128
 CACHEABLE_TOKENS = 1024
 _TOKEN_FIELDS = ("max_tokens", "max_completion_tokens")
@@ -25,6 +26,7 @@ _MENTIONS = {
     "response_format": r"response_format|json[_ ]schema|structured output",
     "n": r"(?<![\w\\])(?:n|n_cmpl)\b|\bcandidate",
 }
+_GREATEST = re.compile(r"(?:or equal to|at most|max(?:imum)?|<=|between \d+ and|\[\d+,)\D{0,20}(\d+)")
 
 
 class Dialect:
@@ -37,7 +39,11 @@ class Dialect:
         if not (is_openai if settings.cache_breakpoint is None else settings.cache_breakpoint):
             self._omitted.add("prompt_cache_breakpoint")
         self.max_samples = 1 if "n" in self._omitted else MAX_SAMPLES
-        self._thinking_tokens = 0
+        self._top_logprobs = TOP_LOGPROBS
+        self.has_reasoned = False
+        self.thinking_tokens = 0  # on top of each request's limit
+        self._overrun = 0  # the tokens that a sample may be billed for beyond its limit
+        self.queue_tokens: float = math.inf  # the most prompt tokens that one batch may hold
 
     def body(self, request: Request, samples: int, shared: Sequence[Message] = ()) -> Body:
         """`shared` is the start of every prompt in the call."""
@@ -50,7 +56,7 @@ class Dialect:
             ]
             last["content"] += [{"type": "text", "text": rest}] * bool(rest)
         body = {"model": self._settings.name, "messages": messages}
-        body[self._token_field] = request.max_tokens + self._thinking_tokens  # type: ignore[assignment]
+        body[self._token_field] = request.max_tokens + self.thinking_tokens  # type: ignore[assignment]
         optional: Body = {"temperature": request.temperature, "seed": request.seed}
         # Some models reject even n=1, and None would be sent as null.
         optional |= {"n": samples if samples > 1 else None, "logprobs": request.logprobs or None}
@@ -61,7 +67,7 @@ class Dialect:
             key: value for key, value in optional.items() if value is not None and key not in self._omitted
         }
         if "logprobs" in optional:
-            optional["top_logprobs"] = TOP_LOGPROBS
+            optional["top_logprobs"] = self._top_logprobs
         return body | optional | self._settings.extra
 
     def learn(self, body: Body, fault: Fault) -> bool:
@@ -74,6 +80,8 @@ class Dialect:
             if not self._token_field_is_settled:
                 self._token_field, self._token_field_is_settled = _TOKEN_FIELDS[sent == "max_tokens"], True
             return sent != self._token_field
+        if self._lower_top_logprobs(body, complaint):
+            return True
         has_parts = any(isinstance(message["content"], list) for message in body["messages"])
         fields = [
             name for name in _MENTIONS if name in body or (name == "prompt_cache_breakpoint" and has_parts)
@@ -85,14 +93,33 @@ class Dialect:
                     return self._drop(name, body, complaint)
         return False
 
-    def learn_thinking(self, body: Body, request: Request) -> bool:
-        """A reply ran out while reasoning. True if a second one would have more room."""
+    def billable_tokens(self, body: Body) -> int:
+        """The most completion tokens that `body` is expected to be billed for."""
+        return int((token_limit(body) + self._overrun) * body.get("n", 1))
+
+    def learn_usage(self, billed: int, limit: int, has_reasoned: bool) -> None:
+        """`billed` is for one sample. Some servers do not count thinking against the limit."""
+        self.has_reasoned |= has_reasoned
+        if billed > limit:
+            self._overrun = max(self._overrun, 2 * (billed - limit), THINKING_TOKENS * has_reasoned)
+
+    def make_room_for_thinking(self) -> bool:
+        """Raise the limit of all later requests. False if the user has set that limit."""
         if self._settings.max_tokens or self._settings.reasoning is not None:
             return False
-        if not self._thinking_tokens:
+        if not self.thinking_tokens:
             say(f"{self._settings.model} reasons first, so its replies get {THINKING_TOKENS} more tokens")
-        self._thinking_tokens = THINKING_TOKENS
-        return token_limit(body) == request.max_tokens
+        self.thinking_tokens = THINKING_TOKENS
+        return True
+
+    def _lower_top_logprobs(self, body: Body, complaint: str) -> bool:
+        if "top_logprobs" not in body or "top_logprobs" in self._settings.extra:
+            return False
+        stated = _GREATEST.search(complaint) if "logprobs" in complaint else None
+        greatest = int(stated[1]) if stated else FEW_LOGPROBS if "top_logprobs" in complaint else 0
+        if is_lower := 0 < greatest < body["top_logprobs"]:
+            self._top_logprobs = min(self._top_logprobs, greatest)
+        return is_lower
 
     def _drop(self, name: str, body: Body, complaint: str) -> bool:
         if name == "n":  # llama.cpp takes as many as it has slots

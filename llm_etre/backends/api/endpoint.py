@@ -44,7 +44,12 @@ class Endpoint:
         proxy = proxies.get(parts.scheme) or proxies.get("all")
         if not proxy or self.is_loopback or proxy_bypass(parts.netloc):
             return None
-        return proxy if "://" in proxy else f"http://{proxy}"
+        scheme, _, address = proxy.rpartition("://")
+        # GNOME writes socks:// for version 5.
+        scheme = {"": "http", "socks": "socks5"}.get(scheme.lower(), scheme.lower())
+        if scheme not in ("http", "https", "socks5", "socks5h"):
+            raise InputError(f"the environment names a {scheme} proxy; use one that speaks HTTP or SOCKS5")
+        return f"{scheme}://{address}"
 
     def redact(self, text: str) -> str:
         return text.replace(self.key, "[key]") if self.key and len(self.key) >= SHORTEST_SECRET else text
@@ -61,7 +66,7 @@ def resolve_endpoint(base_url: str | None, access: Access) -> Endpoint:
     ]
 
     is_default = place == origin(default)
-    allowed = access.allowed_hosts is None or any(_names(name, place, True) for name in access.allowed_hosts)
+    allowed = not access.is_for_file or any(_names(name, place, True) for name in access.allowed_hosts or ())
     if not (allowed or is_default or hosts or _is_loopback(place[1])):
         raise InputError(
             f"this experiment would send your text to {url}, which you have not named; "

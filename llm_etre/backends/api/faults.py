@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from enum import Enum, auto
+from typing import cast
 
 from llm_etre.predictions import Status
 
@@ -19,6 +20,10 @@ _TOO_LONG = re.compile(
     r"context[ _](?:length|size|window)|maximum (?:model|context) length|(?:prompt|input) is too long",
     re.IGNORECASE,
 )
+_OUT_OF_TOKENS = re.compile(r"could not finish the message|output limit was reached", re.IGNORECASE)
+_FLAGGED = re.compile(r"\bflagged\b|\bmoderation\b", re.IGNORECASE)
+# A 403 with none of these words is about one request: its text, or a field such as `logprobs`.
+_NO_ACCESS = re.compile(r"\bkey\b|api.?key|credential|authenticat|access to|region|country", re.IGNORECASE)
 
 
 class Kind(Enum):
@@ -43,12 +48,23 @@ class Fault(Exception):
         super().__init__(message)
         self.kind, self.status, self.parameter = kind, status, parameter
         self.retry_after, self.maybe_billed = retry_after, maybe_billed
+        self.code = 0  # the HTTP status, if the server answered
 
 
 def http_fault(code: int, text: str, headers: Mapping[str, str]) -> Fault:
     """`text` is the body, with the key already taken out. Under status 200, it is an error or no reply."""
     error = _error_object(text)
-    detail = " ".join(str(error.get("message") or text).split())
+    if code == 200 and error.get("code") in range(400, 600):  # OpenRouter's, once it has sent its headers
+        code = cast(int, error["code"])
+    fault = _classify(code, text, error, headers)
+    fault.code = code
+    return fault
+
+
+def _classify(code: int, text: str, error: Mapping[str, object], headers: Mapping[str, str]) -> Fault:
+    metadata = error.get("metadata")
+    upstream = metadata.get("raw") if isinstance(metadata, dict) else None  # what OpenRouter's provider said
+    detail = " ".join(f"{error.get('message') or text} {upstream or ''}".split())
     detail = re.sub(r"\b(?:sk-[\w*.-]{4,}|\w+\*{4,}\w+)", "[key]", detail)[
         :300
     ]  # servers quote parts of keys
@@ -63,11 +79,15 @@ def http_fault(code: int, text: str, headers: Mapping[str, str]) -> Fault:
         return Fault(Kind.FATAL, f"the quota is spent; {message}")
     if code == 429:
         return Fault(Kind.RATE_LIMIT, message, retry_after=wait)
-    if {"content_filter", "content_policy_violation", "invalid_prompt"} & set(names):
+    is_flagged = code == 403 and _FLAGGED.search(detail)
+    if is_flagged or {"content_filter", "content_policy_violation", "invalid_prompt"} & set(names):
         return Fault(Kind.REJECTED, message, status=Status.FILTERED)
+    if code == 400 and _OUT_OF_TOKENS.search(detail):
+        return Fault(Kind.REJECTED, message, status=Status.TRUNCATED)
     if code == 413 or _TOO_LONG.search(" ".join([detail, *names])):
         return Fault(Kind.REJECTED, message, status=Status.TOO_LONG)
-    if code in (401, 403) or "invalid_api_key" in names:
+    is_barred = code == 403 and _NO_ACCESS.search(detail) and "logprobs" not in detail
+    if code == 401 or is_barred or "invalid_api_key" in names:
         return Fault(Kind.FATAL, f"the key is missing or refused; {message}")
     if code in (404, 405) or 300 <= code < 400 or "model_not_found" in names:
         return Fault(Kind.FATAL, f"check the model's name and the base URL; {message}")

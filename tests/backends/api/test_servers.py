@@ -69,7 +69,9 @@ def test_a_server_that_ignores_or_limits_n_still_gives_every_sample(ask, server,
         (lambda: completion(None, refusal="No."), "refused"),
         (lambda: completion(None, finish="content_filter"), "filtered"),
         (lambda: error(400, code="content_filter"), "filtered"),
-        (lambda: completion(None), "unparsed"),
+        (lambda: error(403, 'm requires moderation on OpenAI. Your input was flagged for "x"'), "filtered"),
+        (lambda: {"error": {"code": 403, "message": "Your input was flagged"}}, "filtered"),
+        (lambda: {"choices": [{"finish_reason": "content_filter"}]}, "filtered"),
     ],
 )
 def test_each_way_of_not_answering_has_its_status_and_is_stored(ask, server, answer, status):

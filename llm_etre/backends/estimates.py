@@ -41,6 +41,3 @@ class CostEstimator(CachedBackend):
             )
         for key, request in missing.items():
             replies[key] = Reply(text=key.ljust(request.max_tokens * BYTES_A_TOKEN, "."))
-
-
-DryAsker = CostEstimator  # until prompting/predictor.py imports the new name

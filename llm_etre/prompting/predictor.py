@@ -124,6 +124,7 @@ class PromptPredictor:
         omit: Sequence[str] | None = None,
         token_field: str | None = None,
         cache_breakpoint: bool | None = None,
+        allow_mixed_models: bool | None = None,
     ) -> None:
         passed = given(**{name: value for name, value in locals().items() if name != "self"})
         asked = validate(PromptSettings, {key: passed[key] for key in _PLAIN_KEYS if key in passed})

@@ -28,29 +28,27 @@ def matmul_peak(dtype, device="cpu"):
 
 @contextmanager
 def encoder_operations():
-    """Yields a list that gains the operations of each batch that an encoder runs, or trains on."""
+    """Yields a list that gains the operations of each batch that an encoder runs, or trains an adapter on."""
     from llm_etre.encoder.network import Network
 
-    counts, states = [], Network._states
+    counts, forward = [], Network.forward
 
     def counting(network, examples):
-        config, frozen = network.encoder.config, network._frozen
-        width, lengths = config.hidden_size, [len(example.tokens) for example in examples]
-        layer = sum(2 * n * width * (4 * width + 2 * config.intermediate_size + 2 * n) for n in lengths)
-        others = config.num_hidden_layers - frozen.count
-        if frozen.is_recording:
-            counts.append(layer * frozen.count)
-        elif network.training:
-            counts.append(3 * layer * others)  # the backward pass takes two products for each
-        elif not frozen.count:  # a training's seconds leave out its dev scores
-            counts.append(layer * others)
-        return states(network, examples)
+        config, lengths = network.encoder.config, [len(example.tokens) for example in examples]
+        width, layers = config.hidden_size, config.num_hidden_layers
+        linear = layers * sum(2 * n * width * (4 * width + 2 * config.intermediate_size) for n in lengths)
+        attention = layers * sum(4 * n * n * width for n in lengths)
+        if network.training:  # backwards, a frozen weight takes one product more, and attention two
+            counts.append(2 * linear + 3 * attention)
+        elif not any(weight.requires_grad for weight in network.parameters()):  # not a training's dev scores
+            counts.append(linear + attention)
+        return forward(network, examples)
 
-    Network._states = counting
+    Network.forward = counting
     try:
         yield counts
     finally:
-        Network._states = states
+        Network.forward = forward
 
 
 def prompt_operations(predictor, predictions):

@@ -41,6 +41,7 @@ if TYPE_CHECKING:
     from llm_etre.timeline.api import save_sheet as save_sheet
     from llm_etre.timeline.api import save_timelines as save_timelines
     from llm_etre.timeline.result import Timeline as Timeline
+    from llm_etre.timeline.scoring import score_timelines as score_timelines
 
 # Resolved on first use, so that `import llm_etre` and `--help` stay instant.
 _EXPORTS = {
@@ -78,6 +79,7 @@ _EXPORTS = {
     "save_timelines": "timeline.api",
     "save_sheet": "timeline.api",
     "Timeline": "timeline.result",
+    "score_timelines": "timeline.scoring",
     "export_chats": "prompting.finetuning",
     "PromptPredictor": "prompting.predictor",
     "tune_process": "runtime.process",

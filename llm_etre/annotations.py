@@ -1,14 +1,15 @@
 """What a model reads from a whole document: events, time expressions, their links, and the events' order."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 import numpy as np
 
 from llm_etre.dates.normaliser import Direction
 from llm_etre.dates.periods import Period
-from llm_etre.documents import Span
+from llm_etre.documents import Document, Span
+from llm_etre.predictions import Usage
 
 DOCUMENT_DATE = -1  # stands beside the numbers of a document's time expressions
 
@@ -31,7 +32,9 @@ class LinkKind(StrEnum):
 class Reference:
     """A time from which an expression's value may follow."""
 
-    time: int | None  # a time expression's number, DOCUMENT_DATE, or None for a time that the text never dates
+    time: (
+        int | None
+    )  # a time expression's number, DOCUMENT_DATE, or None for a time that the text never dates
     direction: Direction
     probability: float
 
@@ -59,3 +62,11 @@ class Annotation:
     links: Sequence[TimeLink]
     pairs: np.ndarray  # (pairs, 2): event numbers, the earlier in the text first
     points: np.ndarray  # (pairs, 4, 4): for each of POINTS, the probabilities of RELATIONS
+    probabilities: np.ndarray  # (pairs, labels), in the predictor's scheme
+    labels: Sequence[str]
+    coreference: np.ndarray  # (pairs,): the probability that both are mentions of one event
+    usage: Usage = field(default_factory=Usage)
+
+
+# Takes documents, and for each whether to find events beside its own.
+Annotator = Callable[[Sequence[Document], Sequence[bool]], Sequence[Annotation]]

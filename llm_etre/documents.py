@@ -241,6 +241,12 @@ def joined(spans: Iterable[Span]) -> tuple[Span, ...]:
     return tuple(merged)
 
 
+def apart(spans: Sequence[Span], taken: Sequence[Span]) -> list[Span]:
+    """Those that overlap none of `taken`. Both are in order."""
+    ends = [end for _, end in taken]
+    return [s for s in spans if (i := bisect_right(ends, s[0])) == len(taken) or taken[i][0] >= s[1]]
+
+
 def chunks(pairs: Iterable[Pair], size: int) -> Iterator[list[Pair]]:
     remaining = iter(pairs)
     while chunk := list(islice(remaining, size)):

@@ -11,14 +11,6 @@ CANDIDATES = np.linspace(0, 0.8, 81)
 SMOOTHING = 0.04  # a few dev documents make a jagged curve, whose highest spike is luck
 
 
-def decide(probabilities: np.ndarray, threshold: float | None) -> np.ndarray:
-    """(pairs, labels), with Vague last -> label indices. Without a threshold, the likeliest label."""
-    if threshold is None:
-        return np.asarray(probabilities.argmax(-1))
-    definite = probabilities[:, :-1]
-    return np.asarray(np.where(definite.max(-1) >= threshold, definite.argmax(-1), definite.shape[1]))
-
-
 def f1_at(
     probabilities: np.ndarray, gold: Sequence[str | None], labels: Sequence[str], threshold: float | None
 ) -> float:

@@ -1,6 +1,7 @@
 """A partial order of time points, which takes only what fits what it already holds."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
 from functools import cache
 from heapq import heapify, heappop, heappush
 
@@ -114,13 +115,23 @@ class PointOrder:
         times = [*least, *[0] * (len(self._times) - len(least))]
         return _longest_paths(self._next, self._times, times, step)
 
-    def remaining(self) -> list[int]:
-        """For each point, the most strict edges that lie ahead of it."""
+    def remaining(self, least: Sequence[int] = (), step: int = 1) -> list[int]:
+        """`earliest` from the other end. By default, the most strict edges that lie ahead of each point."""
         previous: list[list[tuple[int, int]]] = [[] for _ in self._next]
-        for point, edges in enumerate(self._next):
-            for following, strict in edges:
-                previous[following].append((point, strict))
-        return _longest_paths(previous, [-time for time in self._times], [0] * len(previous), 1)
+        for point, following, strict in self.edges():
+            previous[following].append((point, strict))
+        lengths = [*least, *[0] * (len(previous) - len(least))]
+        return _longest_paths(previous, [-time for time in self._times], lengths, step)
+
+    def edges(self) -> list[Edge]:
+        return [
+            (point, following, strict) for point, own in enumerate(self._next) for following, strict in own
+        ]
+
+    def copy(self) -> "PointOrder":
+        other = copy(self)
+        other._times, other._next = list(self._times), list(map(list, self._next))
+        return other
 
     def _make_room(self, source: int, target: int, strict: int) -> bool:
         times, moved = self._times, dict[int, int]()

@@ -10,16 +10,25 @@ from llm_etre.cli.output import print_table
 
 
 def train(
-    corpora: Annotated[list[str], Argument(metavar="CORPUS...", help="tbdense, matres or labelled tables.")],
+    corpora: Annotated[
+        list[str], Argument(metavar="CORPUS...", help="Benchmarks, labelled tables or timeline markup.")
+    ],
     output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="The checkpoint's folder.")],
-    base: Annotated[str | None, Option(metavar="MODEL", help="A text encoder's hub id or folder.")] = None,
+    base: Annotated[
+        str | None, Option(metavar="MODEL", help="A bare model or a checkpoint. Default: encoder:general.")
+    ] = None,
     head: Annotated[str | None, Option(help="unified (the default) or classifier.")] = None,
-    encoding: Annotated[str | None, Option(help="window (the default) or pair (the paper's).")] = None,
+    encoding: Annotated[
+        str | None, Option(help="passage (the default), window or pair (the paper's).")
+    ] = None,
     dev: Annotated[list[str] | None, Option(metavar="INPUT", help="Default: each corpus's own.")] = None,
     scheme: options.Scheme = None,
+    rank: Annotated[int | None, Option(help="Of the LoRA adapter; 0 trains the model's own weights.")] = None,
+    passage_tokens: Annotated[int | None, Option(help="The most tokens in a passage.")] = None,
     epochs: int | None = None,
     patience: Annotated[int | None, Option(help="Stop after so many epochs with no gain on dev.")] = None,
-    batch_size: int | None = None,
+    batch_size: Annotated[int | None, Option(help="Sequences in a step.")] = None,
+    batch_tokens: Annotated[int | None, Option(help="Tokens in a step, without --batch-size.")] = None,
     learning_rate: float | None = None,
     head_learning_rate: float | None = None,
     frozen: Annotated[float | None, Option(help="The share of layers that is not trained.")] = None,
@@ -39,6 +48,7 @@ def train(
     recipe = given(base=base, head=head, encoding=encoding, epochs=epochs, patience=patience, seed=seed)
     recipe |= given(batch_size=batch_size, learning_rate=learning_rate, head_learning_rate=head_learning_rate)
     recipe |= given(frozen=frozen, context=context, tau=tau, fraction=fraction)
+    recipe |= given(rank=rank, passage_tokens=passage_tokens, batch_tokens=batch_tokens)
     checkpoint = train_encoder(
         corpora,
         output,

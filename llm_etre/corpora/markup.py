@@ -1,8 +1,9 @@
 """The timeline markup (docs/markup.md): texts with their events, order and dates."""
 
+import os
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import numpy as np
 
 from llm_etre._util.files import read_text
 from llm_etre.algebra import POINTS, RELATIONS, Scheme
+from llm_etre.algebra.ranges import ANYWHERE, Range, range_relations
 from llm_etre.annotations import Factuality, Timex
 from llm_etre.dates.periods import Period, period
 from llm_etre.documents import Corpus, Document, Event, nearby_pairs
@@ -17,7 +19,7 @@ from llm_etre.errors import InputError
 
 FORMAT_VERSION = 1
 FACTUALITY = dict(zip("hnpm", Factuality, strict=True))
-BEFORE, AFTER, EQUAL, VAGUE = range(len(RELATIONS))
+BEFORE, AFTER, EQUAL = range(3)  # in RELATIONS
 
 _VERSION = re.compile(r"\s*# timeline markup (\d+)")
 _HEADER = re.compile(r"^=== +([^|\n]*)\|([^|\n]*)\|([^|\n]*)$\n?", re.MULTILINE)
@@ -25,9 +27,6 @@ _PIECE = re.compile(r"\\([{}\\|=])|\{((?:\\.|[^{}\\])*)\}|[{}]", re.DOTALL)
 _FIELD = re.compile(r"((?:\\.|[^|\\])*)\|", re.DOTALL)
 _POSITION = re.compile(r"(-?\d{1,9})(?:\.\.(-?\d{1,9}))?")
 _DATE = re.compile(r"(?:>([^<]+))?(?:<(.+))?|([^/]*)(?:/(.+))?")
-
-Range = tuple[float, float]  # the first and last position at which a point may lie
-ANYWHERE: Range = (-np.inf, np.inf)
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,19 +57,13 @@ class LabelledText:
 
     def relations(self, pairs: np.ndarray) -> np.ndarray:
         """(pairs, 2) event numbers -> (pairs, 4) indices into RELATIONS, in the order of POINTS."""
-        first, second = self._point_ranges(pairs)
-        relations = np.full(first.shape[:2], VAGUE)
-        relations[first[..., 1] < second[..., 0]] = BEFORE
-        relations[first[..., 0] > second[..., 1]] = AFTER
-        relations[(first == second).all(-1) & (first[..., 0] == first[..., 1])] = EQUAL
-        ids = np.array([label.id or str(number) for number, label in enumerate(self.labels)])
-        relations[ids[pairs[:, 0]] == ids[pairs[:, 1]], :2] = EQUAL
+        relations = range_relations(self._ranges[pairs[:, 0]], self._ranges[pairs[:, 1]])
+        relations[self.is_one_event(pairs), :2] = EQUAL
         return relations
 
-    def _point_ranges(self, pairs: np.ndarray) -> Iterator[np.ndarray]:
-        """For each side of the pairs, (pairs, 4, 2)."""
-        for side in (0, 1):
-            yield self._ranges[pairs[:, side]][:, [int(point[side] == "e") for point in POINTS]]
+    def is_one_event(self, pairs: np.ndarray) -> np.ndarray:
+        ids = np.array([label.id or str(number) for number, label in enumerate(self.labels)])
+        return np.asarray(ids[pairs[:, 0]] == ids[pairs[:, 1]])
 
     @cached_property
     def _ranges(self) -> np.ndarray:
@@ -79,9 +72,9 @@ class LabelledText:
 
 def is_markup(path: Path) -> bool:
     """A file that opens with the markup's version or a header, or a folder that holds one."""
-    if path.is_dir():
+    if os.path.isdir(path):  # noqa: PTH112 - unlike Path's, it takes a text that is too long for a name
         return any(map(is_markup, path.glob("*.txt")))
-    if not path.is_file():
+    if not os.path.isfile(path):  # noqa: PTH113
         return False
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         opening = file.read(1000).lstrip()
@@ -111,7 +104,9 @@ def read_markup(path: Path) -> list[LabelledText]:
         except InputError as error:
             line = content.count("\n", 0, header.start()) + 1
             raise InputError(f"{path}, line {line}, document {id}: {error}") from None
-        texts[id] = LabelledText(document, labels, timexes, date, genre, has_timexes)
+        texts[id] = LabelledText(
+            replace(document, date=date and date.value), labels, timexes, date, genre, has_timexes
+        )
     return list(texts.values())
 
 
@@ -161,6 +156,8 @@ def event_label(fields: Sequence[str]) -> EventLabel:
     match = _DATE.fullmatch(date)
     assert match
     after, before, opens, closes = (period(value) if value else None for value in match.groups())
+    if opens and closes and starts == ends:  # a moment somewhere in that range
+        opens, closes = period(date), None
     return EventLabel(starts, ends, FACTUALITY[code.lower()], EventDates(opens, closes, before, after), *id)
 
 

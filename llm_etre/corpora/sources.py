@@ -24,6 +24,7 @@ from llm_etre._util.tables import (
     column_name,
     header_of,
 )
+from llm_etre.corpora.markup import is_markup, read_markup
 from llm_etre.corpora.rows import is_extra, offset_column, row_id
 from llm_etre.corpora.timeml import TimeML, read_timeml
 from llm_etre.documents import TAG, Corpus
@@ -152,6 +153,12 @@ def _file_records(path: Path, name: object, id: str, prefix: str) -> Iterator[Re
     suffix = path.suffix.lower()
     if suffix in (".xls", ".ods", ".docx", ".pdf", ".zip"):
         raise InputError(f"{name}: cannot read {suffix} files; save it as .xlsx, .csv or .txt")
+    if suffix in PLAIN and is_markup(path):  # without its labels, which are for `score` and `train`
+        refuse_larger(path, MAX_DOCUMENT, "split it into several files")
+        for document in (text.document for text in read_markup(path)):
+            row = {"text": document.text, "date": document.date or ""}
+            yield Record(f"{name}, document {document.id}", prefix + document.id, row)
+        return
     if suffix in TIMEML or (suffix not in SUFFIXES and not _is_table(path)):
         refuse_larger(path, MAX_DOCUMENT, "split it into documents")
         timeml = read_timeml(path, id) if suffix in TIMEML else None

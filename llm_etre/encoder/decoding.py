@@ -5,16 +5,22 @@ from typing import Literal
 
 import numpy as np
 
-from llm_etre.algebra import POINTS, Scheme, point_distributions
+from llm_etre.algebra import POINTS, RELATIONS, LabelDecoder, Scheme, point_distributions
+from llm_etre.algebra.points import STATE_ANSWERS
 from llm_etre.encoder.checkpoint import Checkpoint
 from llm_etre.errors import InputError
-from llm_etre.thresholds import decide
 
 Decoding = Literal["auto", "threshold", "argmax", "hard", "definite"]
 
 
+def point_marginals(states: np.ndarray) -> np.ndarray:
+    """(pairs, 256) over STATES -> (pairs, 4, 4): for each of POINTS, the probabilities of RELATIONS."""
+    members = point_distributions(STATE_ANSWERS).astype(states.dtype)
+    return np.tensordot(states, members, 1)
+
+
 class Decoder:
-    """`auto` decodes a pair encoder as the paper does, and a window encoder with its threshold."""
+    """`auto` decodes a pair encoder as the paper does, and any other with its threshold."""
 
     def __init__(
         self,
@@ -48,29 +54,26 @@ class Decoder:
         if decoding == "hard" and not self.has_points:
             raise InputError("hard logic needs the unified head; decode by argmax")
         self.decoding, self.threshold = decoding, {"threshold": fitted, "definite": 0.0}.get(decoding)
+        self._decoder = LabelDecoder(scheme.labels, self.threshold)
 
     def probabilities(self, outputs: np.ndarray) -> np.ndarray:
-        """(pairs, 4, 2) or (pairs, the classifier's labels) -> (pairs, labels)"""
-        if self._mapping is None:
-            return np.asarray(self.scheme.rules.exact(point_distributions(outputs)))
-        return np.asarray(outputs @ self._mapping)
+        """(pairs, 256 states) or (pairs, the classifier's labels) -> (pairs, labels)"""
+        return np.asarray(outputs @ (self.scheme.rules.table if self._mapping is None else self._mapping))
 
     def labels(self, outputs: np.ndarray, probabilities: np.ndarray) -> list[str]:
-        if self.decoding == "hard":
-            indices = self.scheme.rules.hard(outputs)
+        if self.decoding == "hard":  # equation 5: each point's likeliest relation
+            probabilities = self.scheme.rules.exact(
+                np.eye(len(RELATIONS))[point_marginals(outputs).argmax(-1)]
+            )
         elif self._mapping is not None and self.threshold is None:  # Table 4 maps the label, not its mass
-            indices = self._mapping[outputs.argmax(-1)].argmax(-1)
-        else:
-            indices = decide(probabilities, self.threshold)
-        return [self.scheme.labels[index] for index in indices.tolist()]
+            probabilities = self._mapping[outputs.argmax(-1)]
+        return self._decoder.decode(probabilities)
 
     def reason(self, label: str) -> str:
-        if self.threshold is not None:
-            return f"the likeliest definite label if it reaches {self.threshold}, else VAGUE"
         return (
             f"{label}: {self.scheme.rules.describe(label)}"
             if self.decoding == "hard"
-            else "the likeliest label"
+            else self._decoder.reason
         )
 
 

@@ -1,16 +1,15 @@
 """Pairs as token sequences, with the positions at which the head reads their events."""
 
-import re
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from llm_etre.documents import Document, Pair, Span
+from llm_etre.encoder.passages import Passage, Tokenised, tokenise
 from llm_etre.encoder.recipe import Recipe
 
 MARKERS = 4  # <EVENT_1>, </EVENT_1>, <EVENT_2> and </EVENT_2>, as ids past the tokenizer's own
-_WORD = re.compile(r"[\w\u0300-\u036f]+(?:-[\w\u0300-\u036f]+)*")
 
 
 @dataclass
@@ -20,7 +19,6 @@ class Example:
     tokens: list[int]
     pairs: list[int] = field(default_factory=list)  # indices into the input
     positions: list[tuple[int, int]] = field(default_factory=list)
-    events: list[int] = field(default_factory=list)  # the first token of each event that the document marks
 
 
 @dataclass
@@ -33,43 +31,52 @@ class Encoded:
 class Inputs:
     def __init__(self, tokenizer: Any, limit: int, recipe: Recipe) -> None:
         self.tokenizer, self.limit, self._recipe = tokenizer, limit, recipe
+        sample = tokenizer("a")
+        own = [i for i, sequence in enumerate(sample.sequence_ids()) if sequence is not None]
+        self._opening, self._closing = sample["input_ids"][: own[0]], sample["input_ids"][own[-1] + 1 :]
 
     def encode(self, pairs: Sequence[Pair]) -> Encoded:
-        """No event and no sentence is ever cut: a pair that is too long loses whole context sentences."""
+        """No event is ever cut off: a pair that is too long loses whole context sentences."""
         encoded, recipe = Encoded(), self._recipe
-        is_window = recipe.encoding == "window"
-        first = [
-            pair.shared_window(recipe.context) if is_window else pair.window(recipe.context) for pair in pairs
-        ]
-        self._add(encoded, pairs, dict(enumerate(first)))
+        rest = self._add_passages(encoded, pairs) if recipe.encoding == "passage" else range(len(pairs))
+        window = Pair.shared_window if recipe.encoding == "window" else Pair.window
+        self._add(encoded, pairs, {index: window(pairs[index], recipe.context) for index in rest})
         retried, encoded.too_long = encoded.too_long, {}
         self._add(encoded, pairs, {index: pairs[index].window(0) for index in retried})
         encoded.narrowed = retried.keys() - encoded.too_long.keys()
         return encoded
 
-    def stretches(self, document: Document) -> list[tuple[Example, list[Span | None]]]:
-        """The whole text, two sentences at a time as in training, with the word that each token starts."""
-        spans = [document.span(number, number + 1) for number in range(0, len(document.sentence_starts), 2)]
-        batch = self.tokenizer(
-            [document.excerpt([span]) for span in spans],
-            return_offsets_mapping=True,
-            split_special_tokens=True,
-            truncation=True,
-            max_length=self.limit,
-            return_overflowing_tokens=True,
-        )
-        stretches = []
-        for row, number in enumerate(batch["overflow_to_sample_mapping"]):
-            excerpt = document.excerpt([spans[number]])
-            # The excerpt has the same words, with other white space between them.
-            found = zip(_WORD.finditer(excerpt), _WORD.finditer(document.text, *spans[number]), strict=True)
-            words = {shown.start(): word.span() for shown, word in found}
-            starts = (
-                start + (excerpt[start : start + 1] == " ") if end else -1
-                for start, end in batch["offset_mapping"][row]
-            )
-            stretches.append((Example(batch["input_ids"][row]), [words.get(start) for start in starts]))
-        return stretches
+    def tokenise(self, documents: Sequence[Document]) -> list[Tokenised]:
+        room = self.limit - len(self._opening) - len(self._closing)
+        return tokenise(documents, self.tokenizer, min(self._recipe.passage_tokens, room))
+
+    def passage(self, tokenised: Tokenised, passage: Passage) -> tuple[Example, int]:
+        """With what to add to a token's number in the document, for its position in the sequence."""
+        tokens = [*self._opening, *tokenised.ids[passage.start : passage.end], *self._closing]
+        return Example(tokens), len(self._opening) - passage.start
+
+    def _add_passages(self, encoded: Encoded, pairs: Sequence[Pair]) -> list[int]:
+        """Returns the pairs that no passage holds."""
+        by_document: dict[Document, list[int]] = {}
+        for index, pair in enumerate(pairs):
+            by_document.setdefault(pair.document, []).append(index)
+        rest = []
+        for tokenised, indices in zip(self.tokenise(list(by_document)), by_document.values(), strict=True):
+            examples: dict[Passage, tuple[Example, int]] = {}
+            for index in indices:
+                first, second = (
+                    tokenised.token_at(e.start) for e in (pairs[index].first, pairs[index].second)
+                )
+                if (passage := tokenised.passage_of(first, second)) is None:
+                    rest.append(index)
+                    continue
+                if passage not in examples:
+                    examples[passage] = self.passage(tokenised, passage)
+                example, shift = examples[passage]
+                example.pairs.append(index)
+                example.positions.append((first + shift, second + shift))
+            encoded.examples += [example for example, _ in examples.values()]
+        return rest
 
     def _add(self, encoded: Encoded, pairs: Sequence[Pair], windows: dict[int, tuple[Span, ...]]) -> None:
         groups: dict[tuple[Document, tuple[Span, ...]], list[int]] = {}
@@ -84,16 +91,14 @@ class Inputs:
             words = [i for i, sequence in enumerate(batch.sequence_ids(row)) if sequence is not None] or [0]
             ends = [batch["offset_mapping"][row][i][1] for i in words]
             located = {}
-            marked = [event for span in spans for event in document.events_in(span)]
-            for event in {*marked, *(event for i in indices for event in (pairs[i].first, pairs[i].second))}:
+            for event in {event for i in indices for event in (pairs[i].first, pairs[i].second)}:
                 start = document.offset_in_excerpt(spans, event.start)
                 found = (bisect_right(ends, offset) for offset in (start, start + len(event.text) - 1))
                 located[event] = [words[min(i, len(words) - 1)] for i in found]  # its first and last token
             places = [(located[pairs[i].first], located[pairs[i].second]) for i in indices]
 
-            if self._recipe.encoding == "window":
-                firsts = [(one[0], other[0]) for one, other in places]
-                examples = [Example(tokens, indices, firsts, [located[event][0] for event in marked])]
+            if self._recipe.encoding != "pair":
+                examples = [Example(tokens, indices, [(one[0], other[0]) for one, other in places])]
             else:
                 examples = [self._marked(tokens, i, *place) for i, place in zip(indices, places, strict=True)]
             for example in examples:

@@ -1,35 +1,38 @@
 """A trained encoder as a Predictor."""
 
-import gc
+import hashlib
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from llm_etre._util.garbage import few_collections
 from llm_etre._util.progress import progress as show_progress
 from llm_etre._util.settings import Settings, validate
-from llm_etre.algebra import POINTS, RELATIONS, Scheme, load_scheme, point_distributions
+from llm_etre.algebra import POINTS, RELATIONS, Scheme, load_scheme
+from llm_etre.annotations import Annotation, Annotator
 from llm_etre.corpora.benchmarks import benchmark_named
 from llm_etre.documents import Document, Pair, Span, chunks
-from llm_etre.encoder.checkpoint import checkpoint_folder, read_checkpoint
-from llm_etre.encoder.decoding import Decoder, Decoding
+from llm_etre.encoder.checkpoint import ADAPTER, WEIGHTS, checkpoint_folder, read_checkpoint
+from llm_etre.encoder.decoding import Decoder, Decoding, point_marginals
+from llm_etre.encoder.recipe import GENERAL
 from llm_etre.errors import InputError
 from llm_etre.leaks import trained_on
 from llm_etre.model_card import CHECK, ON_NEWS, ModelCard
 from llm_etre.predictions import Prediction, Status, Usage
 from llm_etre.runtime.hardware import choose_device, choose_dtype
+from llm_etre.runtime.source import require_torch
 
 if TYPE_CHECKING:
     from llm_etre.encoder.network import Network
 
 PAIRS_AT_ONCE = 20_000  # bounds memory
+_GENERAL_SCORE = "It learnt from model-labelled text; docs/model-card.md has its scores and limits."
 
 
 class EncoderSettings(Settings):
     decoding: Decoding = "auto"
-    mapping: dict[str, str] = {}  # noqa: RUF012 - a classifier's labels as another scheme's (Table 4)
+    mapping: dict[str, str] = {}  # noqa: RUF012 - pydantic copies it
     device: str = "auto"
     dtype: Literal["auto", "float32", "bfloat16"] = "auto"
 
@@ -38,32 +41,37 @@ class EncoderSettings(Settings):
 
 
 class EncoderPredictor:
-    """Label pairs with a checkpoint of `train_encoder`. `settings` are the keys of EncoderSettings.
+    """Label pairs with the bundled model, or with a checkpoint of `train_encoder`.
 
-    The scheme defaults to the first that the checkpoint was trained on.
+    The scheme defaults to the first that it was trained on. `mapping` gives a classifier's labels as
+    another scheme's (Table 4).
     """
 
     def __init__(
         self,
-        path: str | Path,
+        path: str | Path = GENERAL,
         *,
         scheme: str | Path | Scheme | None = None,
+        decoding: Decoding = "auto",
+        mapping: Mapping[str, str] | None = None,
+        device: str = "auto",
+        dtype: str = "auto",
         progress: bool | str = True,
-        **settings: Any,
     ) -> None:
         self.folder = checkpoint_folder(path)
         self.checkpoint = read_checkpoint(self.folder)
         if not self.checkpoint.is_finished:
             raise InputError(f"the training of {self.folder} has not finished; run its command again")
+        settings = {"decoding": decoding, "mapping": mapping or {}, "device": device, "dtype": dtype}
         self._settings = asked = validate(EncoderSettings, settings)
         self.scheme = self.checkpoint.schemes[0].build() if scheme is None else load_scheme(scheme)
         self._decoder = Decoder(self.checkpoint, self.scheme, asked.decoding, asked.mapping)
+        require_torch()
         self._dtype = asked.chosen_dtype()
         self._known = set(self.checkpoint.documents)
         self._title = progress if isinstance(progress, str) else "encoder" if progress else None
 
     @cached_property
-    @few_collections()
     def network(self) -> "Network":
         import torch
 
@@ -81,7 +89,9 @@ class EncoderPredictor:
 
     def release(self) -> None:
         if vars(self).pop("network", None):
-            gc.collect()
+            from llm_etre.runtime.memory import free_memory
+
+            free_memory()
 
     def predict(self, pairs: Iterable[Pair]) -> list[Prediction]:
         return list(self.stream(pairs))
@@ -91,19 +101,23 @@ class EncoderPredictor:
             yield from self._predict(chunk)
 
     @property
-    def detector(self) -> Callable[[Document], list[Span]] | None:
-        return self.find_events if self.checkpoint.finds_events else None
+    def annotator(self) -> Annotator | None:
+        return self.annotate if self.checkpoint.annotates else None
 
-    def find_events(self, document: Document) -> list[Span]:
-        """By the tagging head, which a checkpoint has if `checkpoint.finds_events`."""
-        if not self.checkpoint.finds_events:
-            raise InputError(f"{self.folder} has no tagging head; train the window encoding on TimeML events")
-        examples = self.network.inputs.stretches(document)
-        words = {id(example): places for example, places in examples}
-        tagged = self.network.tag([example for example, _ in examples])
-        return sorted(
-            {place for example, tokens in tagged for i in tokens if (place := words[id(example)][i])}
-        )
+    def annotate(self, documents: Sequence[Document], detect: Sequence[bool]) -> list[Annotation]:
+        """A document's own events always count. `detect` says for which documents to find the others."""
+        from llm_etre.encoder.annotator import annotate
+
+        return list(annotate(self.network, self._decoder, documents, detect))
+
+    @property
+    def detector(self) -> Callable[[Document], list[Span]] | None:
+        return self._tagged if self.checkpoint.finds_events else None
+
+    def _tagged(self, document: Document) -> list[Span]:
+        from llm_etre.encoder.annotator import tagged_events
+
+        return tagged_events(self.network, document)
 
     def trained_on(self, pairs: Sequence[Pair]) -> list[bool]:
         return trained_on(pairs, self._known)
@@ -112,11 +126,13 @@ class EncoderPredictor:
         checkpoint = self.checkpoint
         scores = checkpoint.history[checkpoint.epoch - 1]["dev"]
         said = " and ".join(f"{f1['threshold']:.1f} on {name}" for name, f1 in scores.items())
-        is_news = all(benchmark_named(name.split()[0]) for name in scores)
         return ModelCard(
-            f"encoder:{self.folder.name} ({checkpoint.recipe.base})",
-            f"It scored F1 {said}" + (f". {ON_NEWS}" if is_news else "."),
-            f"{CHECK} To train a better one: llm-etre train tbdense matres YOURS.csv -o local_models/mine",
+            f"encoder:{self.folder.name} ({checkpoint.base_model or checkpoint.recipe.base})",
+            _GENERAL_SCORE
+            if self.folder == checkpoint_folder(GENERAL)
+            else f"It scored F1 {said}"
+            + (f". {ON_NEWS}" if all(benchmark_named(name.split()[0]) for name in scores) else "."),
+            f"{CHECK} To teach it your kind of text: llm-etre train YOURS.csv -o local_models/mine",
         )
 
     def describe(self) -> dict[str, object]:
@@ -125,11 +141,22 @@ class EncoderPredictor:
             **checkpoint.model_dump(
                 mode="json", include={"run", "recipe", "base_revision", "corpora", "epoch", "history"}
             ),
+            "weights": self._weights,
             "dtype": self._dtype,
             "method": self._decoder.decoding,
             "threshold": self._decoder.threshold,
             "mapping": self._settings.mapping,
         }
+
+    @cached_property
+    def _weights(self) -> str:
+        """By content, so that a copy is the same model and replaced weights are another."""
+        path = self.folder / (ADAPTER if self.checkpoint.base_model else WEIGHTS)
+        try:
+            with path.open("rb") as file:
+                return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+        except OSError as error:
+            raise InputError(f"cannot read {path}: {error.strerror}") from None
 
     def _predict(self, pairs: Sequence[Pair]) -> list[Prediction]:
         network, decoder, scheme = self.network, self._decoder, self.scheme
@@ -148,7 +175,7 @@ class EncoderPredictor:
             for indices, outputs in network.answer(encoded.examples):
                 probabilities = decoder.probabilities(outputs)
                 labels = decoder.labels(outputs, probabilities)
-                distributions = point_distributions(outputs).tolist() if decoder.has_points else None
+                distributions = point_marginals(outputs).tolist() if decoder.has_points else None
                 seconds, clock = (time.perf_counter() - clock) / len(indices), time.perf_counter()
                 for row, (index, label) in enumerate(zip(indices, labels, strict=True)):
                     points = (

@@ -4,49 +4,82 @@ import random
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from llm_etre._util.hashing import derive_seed
 from llm_etre._util.progress import say
 from llm_etre.algebra import Scheme
+from llm_etre.corpora.markup import LabelledText
 from llm_etre.documents import Corpus
 from llm_etre.encoder.inputs import Example, Inputs
-from llm_etre.encoder.recipe import Recipe
+from llm_etre.encoder.recipe import LEAST_EPOCHS, LEAST_STEPS, MAX_REPEATS, MOST_EPOCHS, MOST_PAIRS, Recipe
+from llm_etre.encoder.splits import TrainingData
+from llm_etre.encoder.targets import Targets, passage_targets
 from llm_etre.errors import InputError
-
-MAX_REPEATS = 2
-LEAST_STEPS, LEAST_EPOCHS, MOST_EPOCHS = 240, 4, 20
 
 
 @dataclass(frozen=True)
 class TrainingExample:
     example: Example
-    scheme: Scheme
-    labels: Sequence[int]  # one for each of the example's pairs
-    has_all_events: bool
+    labels: np.ndarray  # for each of the example's pairs, an index into the scheme's labels, or into STATES
+    weights: np.ndarray
+    scheme: Scheme | None = None
+    targets: Targets | None = None  # from the markup, in place of a scheme
 
 
 class Schedule:
-    def __init__(self, corpora: Sequence[Corpus], inputs: Inputs, recipe: Recipe) -> None:
+    def __init__(self, data: TrainingData, inputs: Inputs, recipe: Recipe) -> None:
         self._recipe = recipe
-        parts = [_lessons(corpus, inputs, recipe) for corpus in corpora]
-        self.examples = [lesson.example for part in parts for lesson in part]
+        parts = [_from_pairs(corpus, inputs, recipe) for corpus in data.train]
         # A corpus far smaller than another is seen twice an epoch, or it would be drowned.
-        largest = max(map(len, parts))
-        self._lessons = [lesson for part in parts for lesson in part * min(MAX_REPEATS, largest // len(part))]
-        self.steps = -(-len(self._lessons) // recipe.batch_size)  # in an epoch
+        largest = max(map(len, parts), default=0)
+        self._examples = [each for part in parts for each in part * min(MAX_REPEATS, largest // len(part))]
+        self._examples += _from_markup(data.texts, inputs)
+        self.steps = len(self.batches(0))  # in an epoch
         self.epochs = recipe.epochs or min(max(LEAST_EPOCHS, LEAST_STEPS // self.steps), MOST_EPOCHS)
-        # Windows differ in their number of pairs. A fixed divisor gives every pair the same weight.
-        self.pairs_a_batch = sum(len(lesson.labels) for lesson in self._lessons) / self.steps
+        # Batches differ in their number of pairs. A fixed divisor gives every pair the same weight.
+        self.pairs_a_batch = max(1, sum(each.weights.sum() for each in self._examples)) / self.steps
+        self.tokens_a_batch = sum(map(_length, self._examples)) / self.steps
 
     def batches(self, epoch: int) -> list[list[TrainingExample]]:
-        lessons = list(self._lessons)
-        random.Random(derive_seed(self._recipe.seed, epoch)).shuffle(lessons)
-        return [lessons[step :: self.steps] for step in range(self.steps)]
+        examples, draws = list(self._examples), random.Random(derive_seed(self._recipe.seed, epoch))
+        draws.shuffle(examples)
+        tokens, size = sum(map(_length, examples)), self._recipe.batch_size
+        steps = min(
+            len(examples), -(-len(examples) // size) if size else -(-tokens // self._recipe.batch_tokens)
+        )
+        batches: list[list[TrainingExample]] = [[] for _ in range(steps)]
+        if size:
+            return [examples[step::steps] for step in range(steps)]
+        # The longest first, each to the batch with the fewest tokens so far: all get long and short ones.
+        loads = np.zeros(steps)
+        for example in sorted(examples, key=lambda each: -(_length(each) // 64)):
+            batches[lightest := int(loads.argmin())].append(example)
+            loads[lightest] += _length(example)
+        draws.shuffle(batches)
+        return batches
 
 
-def _lessons(corpus: Corpus, inputs: Inputs, recipe: Recipe) -> list[TrainingExample]:
+def _length(each: TrainingExample) -> int:
+    return len(each.example.tokens)
+
+
+def _capped(weights: np.ndarray) -> np.ndarray:
+    return np.asarray(weights * MOST_PAIRS / max(MOST_PAIRS, weights.sum()), np.float32)
+
+
+def _from_markup(texts: Sequence[LabelledText], inputs: Inputs) -> list[TrainingExample]:
+    return [
+        TrainingExample(example, targets.states, _capped(targets.weights), targets=targets)
+        for text, tokenised in zip(texts, inputs.tokenise([text.document for text in texts]), strict=True)
+        for example, targets in passage_targets(text, tokenised, inputs)
+    ]
+
+
+def _from_pairs(corpus: Corpus, inputs: Inputs, recipe: Recipe) -> list[TrainingExample]:
     scheme = corpus.scheme
     rows = [(pair, label) for pair, label in zip(corpus.pairs, corpus.labels, strict=True) if label]
-    if recipe.encoding == "pair":  # section 3.3; the window's heads are symmetric already
+    if recipe.encoding == "pair":  # section 3.3; the other encodings' heads are symmetric already
         rows += [(pair.swapped(), scheme.mirrors[label]) for pair, label in rows if label in scheme.mirrors]
     encoded = inputs.encode([pair for pair, _ in rows])
     if not encoded.examples:
@@ -59,9 +92,9 @@ def _lessons(corpus: Corpus, inputs: Inputs, recipe: Recipe) -> list[TrainingExa
     return [
         TrainingExample(
             example,
+            np.array([scheme.labels.index(rows[index][1]) for index in example.pairs]),
+            _capped(np.ones(len(example.pairs))),
             scheme,
-            [scheme.labels.index(rows[index][1]) for index in example.pairs],
-            rows[example.pairs[0]][0].document.has_all_events,
         )
         for example in encoded.examples
     ]

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from llm_etre._util.hashing import fingerprint
+from llm_etre.corpora.markup import LabelledText
 from llm_etre.documents import Corpus, Document
 from llm_etre.errors import InputError
 from llm_etre.leaks import document_names
@@ -15,11 +16,16 @@ DEV_SHARE = 0.15
 class TrainingData:
     train: Sequence[Corpus]
     dev: Sequence[Corpus]
+    texts: Sequence[LabelledText] = ()  # to train on, in the markup
 
     @property
     def fingerprint(self) -> str:
         parts = (self.train, self.dev)
-        return fingerprint([[(c.fingerprint, c.scheme.fingerprint) for c in part] for part in parts])
+        pairs = fingerprint([[(c.fingerprint, c.scheme.fingerprint) for c in part] for part in parts])
+        marks = [
+            (t.document.text, repr((t.document.events, t.labels, t.timexes, t.date))) for t in self.texts
+        ]
+        return fingerprint(pairs, marks) if marks else pairs
 
 
 def documents_of(corpora: Sequence[Corpus]) -> list[Document]:
@@ -46,3 +52,15 @@ def split_off_dev(corpus: Corpus) -> tuple[Corpus, Corpus]:
         corpus.subset(i for i, g in enumerate(groups) if (g in dev) == side) for side in (False, True)
     )
     return train, replace(held, name=f"{corpus.name} (held out)")
+
+
+def split_off_texts(
+    name: str, texts: Sequence[LabelledText]
+) -> tuple[list[LabelledText], list[LabelledText]]:
+    if len(texts) < 2:
+        raise InputError(f"{name} has one document, so none can be held out; give --dev")
+    order, count = (
+        sorted(texts, key=lambda text: text.document.fingerprint),
+        max(1, round(DEV_SHARE * len(texts))),
+    )
+    return order[count:], order[:count]

@@ -5,9 +5,8 @@ Under `accelerate launch`, the processes share each batch. The first alone score
 
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -16,25 +15,25 @@ import torch
 from accelerate import Accelerator
 from accelerate.utils import broadcast_object_list
 from torch import Tensor
-from torch.nn import functional
 
 from llm_etre._util.hashing import derive_seed
 from llm_etre._util.progress import progress, say
-from llm_etre.documents import Corpus
-from llm_etre.encoder.checkpoint import PROGRESS, Checkpoint
+from llm_etre.documents import Corpus, Pair
+from llm_etre.encoder.adapters import use_packed_adapters
+from llm_etre.encoder.checkpoint import PROGRESS, Checkpoint, Origin
 from llm_etre.encoder.decoding import Decoder
-from llm_etre.encoder.network import Network
+from llm_etre.encoder.losses import TINY, order_losses, reading_loss
 from llm_etre.encoder.schedule import Schedule, TrainingExample
 from llm_etre.encoder.splits import TrainingData
-from llm_etre.encoder.weights import load_tensors, save_network, save_tensors
+from llm_etre.encoder.weights import load_tensors, save_network, save_tensors, starting_network
 from llm_etre.errors import InputError, RunStopped
 from llm_etre.metrics import score
-from llm_etre.runtime.source import Source
+from llm_etre.runtime.loading import loading
+from llm_etre.runtime.memory import is_out_of_memory
 from llm_etre.thresholds import f1_at, fit_threshold
 
 SAVE_SECONDS = 240.0
 WEIGHT_DECAY = 0.01
-TAGGING_WEIGHT = 2.0  # of the mean loss of a token, beside that of a pair
 
 
 @dataclass
@@ -52,7 +51,7 @@ class _State:
 
 class Trainer:
     def __init__(
-        self, checkpoint: Checkpoint, data: TrainingData, source: Source, device: str, dtype: str
+        self, checkpoint: Checkpoint, data: TrainingData, origin: Origin, device: str, dtype: str
     ) -> None:
         self._checkpoint, self._recipe, self._data = checkpoint, checkpoint.recipe, data
         # On a CPU, accelerate joins the processes only if it is told that they are on one.
@@ -62,16 +61,19 @@ class Trainer:
         if self._processes > 1 and device == "cuda":
             device = str(self._accelerator.device)
         torch.manual_seed(derive_seed(self._recipe.seed))
-        self._network = network = Network.pretrained(source, checkpoint).to(device)
+        self._network = network = starting_network(checkpoint, origin, getattr(torch, dtype))
+        with loading(checkpoint.recipe.base):
+            network.to(device)
         network.use_cpu_kernels(dtype)
-        network.freeze(self._recipe.frozen)
+        use_packed_adapters(network.encoder)
         self._trained = {name: weight for name, weight in network.named_parameters() if weight.requires_grad}
-        network.autocast = torch.bfloat16 if dtype == "bfloat16" else None
-        self._schedule = Schedule(data.train, network.inputs, self._recipe)
+        is_mixed = dtype == "bfloat16" and (not self._recipe.rank or self._recipe.encoding == "pair")
+        network.autocast = torch.bfloat16 if is_mixed else None
+        self._schedule = Schedule(data, network.inputs, self._recipe)
         self._dev = [network.inputs.encode(corpus.pairs).examples for corpus in data.dev]
 
         rates = {"encoder": self._recipe.learning_rate}
-        rates["head"] = rates["tagger"] = self._recipe.head_learning_rate or self._recipe.learning_rate
+        rates["head"] = rates["reader"] = self._recipe.head_learning_rate or self._recipe.learning_rate
         groups = [
             {"params": [w for name, w in self._trained.items() if name.startswith(part)], "peak": rate}
             for part, rate in rates.items()
@@ -86,7 +88,6 @@ class Trainer:
         state, steps, recipe = self._state, self._schedule.steps, self._recipe
         saved = time.perf_counter()
         started = saved - state.seconds
-        self._network.keep_frozen_states([*self._schedule.examples, *chain(*self._dev)])
         for epoch in range(len(state.history), self._schedule.epochs):
             batches = self._schedule.batches(epoch)[state.step - epoch * steps :]
             self._network.train()
@@ -119,15 +120,22 @@ class Trainer:
                 (step + 1) / warmup, (total - step) / max(1.0, total - warmup), 1
             )
 
-        own = batch[self._rank :: self._processes]
         try:
-            loss = (
-                self._loss(own, len(batch)) if own else torch.zeros((), device=self._network.encoder.device)
-            )
-            if own:
-                self._accelerator.backward(loss)
-        except torch.OutOfMemoryError:
-            raise RunStopped("a batch does not fit the GPU's memory; lower --batch-size") from None
+            loss = self._learn(batch[self._rank :: self._processes])
+        except RuntimeError as error:
+            if not is_out_of_memory(error):
+                raise
+            raise RunStopped(
+                "a batch does not fit the GPU's memory; lower --batch-tokens or --batch-size"
+            ) from None
+        self._state.step += 1
+        self._state.loss += loss.item()
+
+    def _learn(self, own: Sequence[TrainingExample]) -> Tensor:
+        """From this process's share of a batch. Returns the whole batch's loss."""
+        loss = self._loss(own) if own else torch.zeros((), device=self._network.encoder.device)
+        if own:
+            self._accelerator.backward(loss)
         if self._processes > 1:
             loss = self._add_up(loss)
         if not loss.isfinite():
@@ -135,19 +143,28 @@ class Trainer:
         self._accelerator.clip_grad_norm_(self._trained.values(), 1.0)
         self._optimizer.step()
         self._optimizer.zero_grad()
-        self._state.step += 1
-        self._state.loss += loss.item()
+        return loss
 
-    def _loss(self, lessons: Sequence[TrainingExample], batch_size: int) -> Tensor:
-        """These lessons' part of their batch's loss."""
-        answers, tags = self._network([lesson.example for lesson in lessons])
-        outputs = answers.split([len(lesson.labels) for lesson in lessons])
-        gold = [
-            self._network.head.likelihoods(output, lesson.scheme)[range(len(output)), lesson.labels]
-            for lesson, output in zip(lessons, outputs, strict=True)
-        ]
-        loss = -(torch.cat(gold) + 1e-9).log().sum() / self._schedule.pairs_a_batch
-        return loss + TAGGING_WEIGHT * sum(map(_tagging_loss, lessons, tags)) / batch_size
+    def _loss(self, batch: Sequence[TrainingExample]) -> Tensor:
+        """These examples' part of their batch's loss."""
+        network, schedule = self._network, self._schedule
+        states = network([each.example for each in batch])
+        answers = network.relate(states, [each.example.positions for each in batch])
+        loss = answers.new_zeros(())
+        for each, own, output in zip(
+            batch, states, answers.split([len(e.labels) for e in batch]), strict=True
+        ):
+            labels, weights = (torch.as_tensor(x, device=output.device) for x in (each.labels, each.weights))
+            if each.scheme:
+                losses = -(
+                    network.head.likelihoods(output, each.scheme)[range(len(output)), labels] + TINY
+                ).log()
+            else:
+                assert network.reader and each.targets
+                losses = order_losses(output, labels)
+                loss = loss + reading_loss(network.reader, own, each.targets) / schedule.tokens_a_batch
+            loss = loss + losses @ weights / schedule.pairs_a_batch
+        return loss
 
     def _add_up(self, loss: Tensor) -> Tensor:
         """The gradients and the loss of all processes, in one message."""
@@ -162,7 +179,7 @@ class Trainer:
     def _end_epoch(self) -> None:
         """All dev sets count alike: one of five documents is too noisy to choose by."""
         state, decoders = self._state, [Decoder(self._checkpoint, corpus.scheme) for corpus in self._data.dev]
-        answers = [self._answer_dev(number) for number in range(len(decoders))]
+        answers = list(self._answer_dev())
         thresholds, dev = {}, {}
         for scheme in {decoder.scheme.fingerprint: decoder.scheme for decoder in decoders}.values():
             own = [
@@ -179,7 +196,7 @@ class Trainer:
                     "plain": round(score(corpus.labels, plain).f1, 2),
                     "threshold": round(f1_at(probabilities[i], corpus.labels, scheme.labels, threshold), 2),
                 }
-        used = "threshold" if self._recipe.encoding == "window" else "plain"
+        used = "plain" if self._recipe.encoding == "pair" else "threshold"
         record = {
             "epoch": len(state.history) + 1,
             "seconds": round(state.seconds, 1),
@@ -196,19 +213,25 @@ class Trainer:
         scores = ", ".join(f"{name} {scores[used]:.1f}" for name, scores in dev.items())
         say(f"epoch {record['epoch']}: loss {record['loss']:.3f}; F1 on {scores}; {state.seconds:.0f} s")
 
-    def _answer_dev(self, number: int) -> tuple[np.ndarray, Corpus]:
-        corpus = self._data.dev[number]
-        if not self._dev[number]:
-            raise InputError(f"no pair of {corpus.name} fits the model")
-        indices, outputs = zip(*self._network.answer(self._dev[number]), strict=True)
-        return np.concatenate(outputs), corpus.subset(index for part in indices for index in part)
+    def _answer_dev(self) -> Iterator[tuple[np.ndarray, Corpus]]:
+        """The markup gives the same pairs in several schemes, and they are read once."""
+        answered: dict[tuple[Pair, ...], tuple[list[int], np.ndarray]] = {}
+        for corpus, examples in zip(self._data.dev, self._dev, strict=True):
+            if not examples:
+                raise InputError(f"no pair of {corpus.name} fits the model")
+            if (pairs := tuple(corpus.pairs)) not in answered:
+                indices, outputs = zip(*self._network.answer(examples), strict=True)
+                answered[pairs] = [index for part in indices for index in part], np.concatenate(outputs)
+            yield answered[pairs][1], corpus.subset(answered[pairs][0])
 
     def _finish(self, folder: Path) -> Checkpoint:
         self._network.load_state_dict(self._best, strict=False)
-        save_network(self._network, folder)
+        save_network(self._network, self._checkpoint, folder)
         best = self._state.best
         schemes = [
-            trained.model_copy(update={"threshold": best["thresholds"].get(trained.build().fingerprint)})
+            trained.model_copy(
+                update={"threshold": best["thresholds"].get(trained.build().fingerprint, trained.threshold)}
+            )
             for trained in self._checkpoint.schemes
         ]
         history = [
@@ -233,7 +256,8 @@ class Trainer:
         self._state = _State(**state)
         for key, tensor in tensors.items():
             kind, _, name = key.partition("/")
-            weight = self._trained[name]
+            if (weight := self._trained.get(name)) is None:  # the tagging head of format 1
+                continue
             if kind == "best":
                 self._best[name] = tensor.clone()
             elif kind == "now":
@@ -242,9 +266,3 @@ class Trainer:
                 self._optimizer.state[weight][kind] = tensor.to(weight.device, copy=True)
         if not self._rank:
             say(f"resuming at step {self._state.step}")
-
-
-def _tagging_loss(lesson: TrainingExample, logits: Tensor) -> Tensor:
-    targets = torch.zeros_like(logits)
-    targets[lesson.example.events] = 1
-    return functional.binary_cross_entropy_with_logits(logits, targets) * lesson.has_all_events

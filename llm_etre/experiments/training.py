@@ -5,28 +5,41 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TypeAlias, Unpack
 
 from filelock import FileLock, Timeout
 
-from llm_etre._util.hashing import fingerprint
+from llm_etre._util.hashing import derive_seed, fingerprint
 from llm_etre._util.progress import say
 from llm_etre._util.settings import validate
-from llm_etre.algebra import Scheme
-from llm_etre.corpora import BENCHMARKS, Input, load_corpus
-from llm_etre.corpora.benchmarks import benchmark_named
-from llm_etre.corpora.held_out import refuse_tests, without_held_out
-from llm_etre.documents import Corpus
+from llm_etre.algebra import Scheme, load_scheme
+from llm_etre.algebra.scheme import SCHEMES
+from llm_etre.corpora import Input
 from llm_etre.encoder import splits
-from llm_etre.encoder.checkpoint import DESCRIPTION, PROGRESS, Checkpoint, TrainedScheme, read_checkpoint
+from llm_etre.encoder.checkpoint import (
+    DESCRIPTION,
+    PROGRESS,
+    Checkpoint,
+    Origin,
+    TrainedScheme,
+    checkpoint_folder,
+    read_checkpoint,
+)
 from llm_etre.encoder.predictor import EncoderPredictor, EncoderSettings
-from llm_etre.encoder.recipe import Recipe
+from llm_etre.encoder.recipe import SCHEDULE, Recipe, RecipeKeys
 from llm_etre.errors import InputError
-from llm_etre.leaks import fingerprints, trained_on, without
+from llm_etre.experiments.training_data import gather
+from llm_etre.leaks import fingerprints
 from llm_etre.runtime.hardware import choose_device
 from llm_etre.runtime.source import resolve
 
 Sources: TypeAlias = "Input | Sequence[Input]"
+_SHAPE = {"rank", "frozen", "passage_tokens"}  # what an adapter hands on to its next training
+_NEW_KEYS = {
+    "rank",
+    "passage_tokens",
+    "batch_tokens",
+}  # without them, a run of format 1 keeps its fingerprint
 
 
 def train_encoder(
@@ -38,7 +51,7 @@ def train_encoder(
     overwrite: bool = False,
     device: str = "auto",
     dtype: str = "auto",
-    **recipe: Any,
+    **recipe: Unpack[RecipeKeys],
 ) -> EncoderPredictor:
     """Train, resume, or find the work already done. `recipe` holds the keys of Recipe.
 
@@ -47,7 +60,7 @@ def train_encoder(
     hardware = validate(EncoderSettings, {"device": device, "dtype": dtype})
     training = Training(corpora, dev, validate(Recipe, recipe), scheme)
     training.run(Path(output), hardware, overwrite)
-    return EncoderPredictor(output, device=device, dtype=dtype)
+    return EncoderPredictor(Path(output), device=device, dtype=dtype)
 
 
 class Training:
@@ -61,34 +74,66 @@ class Training:
         scheme: str | Path | Scheme | None = None,
         base: Path = Path(),
     ) -> None:
-        self._recipe = recipe
-        data, self._left_out = _gather(_listed(corpora), _listed(dev), scheme, base)
+        data, self._left_out = gather(_listed(corpora), _listed(dev), scheme, base)
+        texts = sorted(data.texts, key=lambda text: derive_seed(recipe.seed, text.document.fingerprint))
         self._data = splits.TrainingData(
-            [c.sample(max(1, round(recipe.fraction * len(c))), recipe.seed) for c in data.train], data.dev
+            [c.sample(max(1, round(recipe.fraction * len(c))), recipe.seed) for c in data.train],
+            data.dev,
+            texts[: max(1, round(recipe.fraction * len(texts)))],
         )
-        self._source = resolve(recipe.base.removeprefix("hf:"), base=base)
+        self._origin = origin = _origin(recipe.base, base)
+        if origin.checkpoint and origin.checkpoint.base_model and recipe.encoding == "passage":
+            inherited = origin.checkpoint.recipe.model_dump(include=_SHAPE - recipe.model_fields_set)
+            recipe = recipe.model_copy(update=inherited)
+        self._recipe = recipe
         names = sorted({corpus.scheme.name for corpus in self._data.train})
         if recipe.head == "classifier" and len(names) > 1:
             raise InputError(
                 f"a classifier knows one scheme, not {' and '.join(names)}; use the unified head"
             )
+        if texts and (recipe.encoding, recipe.head) != ("passage", "unified"):
+            raise InputError(
+                "only the passage encoding with the unified head learns from the timeline markup"
+            )
 
     @cached_property
     def checkpoint(self) -> Checkpoint:
         """What is known before training."""
-        recipe, train = self._recipe.model_copy(update={"base": self._source.name}), self._data.train
-        schemes = {corpus.scheme.fingerprint: corpus.scheme for corpus in train}.values()
-        documents = splits.documents_of(train)
+        data, source, earlier = self._data, self._origin.source, self._origin.checkpoint
+        name = f"encoder:{self._origin.folder.name}" if earlier or not source else source.name
+        recipe = self._recipe.model_copy(update={"base": name})
+        schemes = [
+            *(corpus.scheme for corpus in data.train),
+            *map(load_scheme, SCHEMES if data.texts else ()),
+        ]
+        trained = {s.fingerprint: TrainedScheme(name=s.name, labels=s.definitions) for s in schemes}
+        if (
+            earlier
+            and (earlier.recipe.encoding, earlier.recipe.head) == (recipe.encoding, recipe.head)
+            and recipe.head == "unified"
+        ):
+            trained |= {own.build().fingerprint: own for own in earlier.schemes}
+        fits = not earlier or all(
+            getattr(earlier.recipe, key) == getattr(recipe, key) for key in ("rank", "frozen")
+        )
+        is_adapter = source and not source.is_folder and recipe.rank and recipe.encoding != "pair" and fits
+        documents = [*splits.documents_of(data.train), *(text.document for text in data.texts)]
+        revision = source.revision if source else ""
+        settings = recipe.model_dump(
+            exclude=None if recipe.encoding == "passage" or recipe.rank else _NEW_KEYS
+        )
+        if recipe.encoding == "passage":  # a release that changes these trains anew
+            settings["schedule"] = SCHEDULE
         return Checkpoint(
-            run=fingerprint(recipe.model_dump(), self._source.revision, self._data.fingerprint),
+            run=fingerprint(settings, earlier.run if earlier else revision, data.fingerprint),
             recipe=recipe,
-            base_revision=self._source.revision,
-            corpora={corpus.name: len(corpus) for corpus in train},
-            schemes=[TrainedScheme(name=scheme.name, labels=scheme.definitions) for scheme in schemes],
-            documents=sorted(fingerprints(documents)),
-            # A share of the pairs must not bring all the events' labels with it.
-            finds_events=(recipe.encoding, recipe.fraction) == ("window", 1)
-            and any(d.has_all_events for d in documents),
+            base_model=source.name if source and is_adapter else None,
+            base_revision=revision,
+            corpora={corpus.name: len(corpus) for corpus in data.train}
+            | ({"timelines": len(data.texts)} if data.texts else {}),
+            schemes=list(trained.values()),
+            documents=sorted(fingerprints(documents).union(earlier.documents if earlier else ())),
+            annotates=bool(data.texts),
         )
 
     def run(self, folder: Path, hardware: EncoderSettings, overwrite: bool = False) -> None:
@@ -98,7 +143,12 @@ class Training:
             and (folder.is_file() or any(folder.glob("[!.]*")))
         ):
             raise InputError(f"{folder} is not empty, and is no checkpoint; choose another folder")
-        folder.mkdir(parents=True, exist_ok=True)
+        if self._origin.checkpoint and folder.resolve() == self._origin.folder.resolve():
+            raise InputError(f"{folder} is the base of this training; choose another folder")
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(f"cannot write {folder}: {error.strerror}") from None
         try:
             with FileLock(folder / ".lock", timeout=0) if is_first_process() else nullcontext():
                 self._run(folder, hardware, overwrite)
@@ -119,16 +169,28 @@ class Training:
                 f"{corpus.name}: {len(corpus)} pairs"
                 + (f", without {count} in dev or test documents" if count else "")
             )
+        if self._data.texts and is_first_process():
+            say(f"timelines: {len(self._data.texts)} documents")
 
         from llm_etre.encoder.training import Trainer
 
         dtype = hardware.chosen_dtype()
-        trainer = Trainer(self.checkpoint, self._data, self._source, choose_device(hardware.device), dtype)
+        trainer = Trainer(self.checkpoint, self._data, self._origin, choose_device(hardware.device), dtype)
         # Only now, so that a mistake in the command has cost no checkpoint.
         if earlier is None and is_first_process():
             (folder / PROGRESS).unlink(missing_ok=True)
             self.checkpoint.save(folder)
         trainer.run(folder)
+
+
+def _origin(name: str, base: Path) -> Origin:
+    folder = base / checkpoint_folder(name)
+    if not (name.startswith("encoder:") or (base / name / DESCRIPTION).is_file()):
+        return Origin(resolve(name.removeprefix("hf:"), base=base))
+    folder = folder if name.startswith("encoder:") else base / name
+    if not (checkpoint := read_checkpoint(folder)).is_finished:
+        raise InputError(f"the training of {folder} has not finished; run its command again")
+    return Origin(checkpoint.base_source(), checkpoint, folder)
 
 
 def is_first_process() -> bool:
@@ -138,42 +200,3 @@ def is_first_process() -> bool:
 
 def _listed(sources: Sources) -> list[Input]:
     return list(sources) if isinstance(sources, Sequence) and not isinstance(sources, str) else [sources]
-
-
-def _gather(
-    sources: Sequence[Input], dev_sources: Sequence[Input], scheme: str | Path | Scheme | None, base: Path
-) -> tuple[splits.TrainingData, dict[str, int]]:
-    """The data, and how many pairs each corpus lost to dev and test documents."""
-
-    def load(source: Input, split: str) -> tuple[Corpus, str | None]:
-        if isinstance(source, str) and (named := benchmark_named(source, base)):
-            return load_corpus(f"{named[0]}:{named[1] or split}"), named[0]
-        return splits.labelled(load_corpus(source, scheme, base)), None
-
-    train, dev = [], [load(source, "dev")[0] for source in dev_sources]
-    for corpus in dev:
-        refuse_tests(corpus)
-    chosen_dev = fingerprints(splits.documents_of(dev))
-    for source in sources:
-        corpus, benchmark = load(source, "train")
-        if benchmark and not corpus.name.endswith(":train"):
-            raise InputError(f"training on {corpus.name} would leak; use {benchmark}:train")
-        if not benchmark and (leaked := sum(trained_on(corpus.pairs, chosen_dev))):
-            raise InputError(
-                f"{leaked} pairs of {corpus.name} are in dev documents, which would leak; part them"
-            )
-        if not dev_sources:
-            has_dev = benchmark and "dev" in BENCHMARKS[benchmark].splits
-            corpus, held = (
-                (corpus, load_corpus(f"{benchmark}:dev")) if has_dev else splits.split_off_dev(corpus)
-            )
-            dev.append(held)
-        train.append(corpus)
-    if not train:
-        raise InputError("name a corpus or a labelled table to train on")
-
-    clean = [without(without_held_out(corpus), fingerprints(splits.documents_of(dev))) for corpus in train]
-    if empty := [corpus.name for corpus in clean if not corpus.pairs]:
-        raise InputError(f"every pair of {empty[0]} is in a dev or test document, which would leak")
-    left_out = {corpus.name: len(corpus) - len(kept) for corpus, kept in zip(train, clean, strict=True)}
-    return splits.TrainingData(clean, dev), left_out

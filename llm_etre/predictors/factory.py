@@ -1,7 +1,7 @@
 """The one place where a model's name, or a user's object, becomes a predictor."""
 
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -11,7 +11,8 @@ from llm_etre.algebra import Scheme, load_scheme
 from llm_etre.backends import Backend
 from llm_etre.backends.settings import DEFAULT_MODEL, is_encoder
 from llm_etre.encoder.checkpoint import checkpoint_folder, read_checkpoint
-from llm_etre.encoder.predictor import EncoderPredictor
+from llm_etre.encoder.predictor import EncoderPredictor, EncoderSettings
+from llm_etre.encoder.recipe import GENERAL
 from llm_etre.errors import InputError
 from llm_etre.predictors.options import ModelOptions, spelled_out
 from llm_etre.predictors.plugins import is_code, load_code
@@ -22,9 +23,9 @@ Model: TypeAlias = str | Predictor | Backend
 SchemeName: TypeAlias = str | Path | Sequence[str] | Scheme
 
 
-def default_model(settings: Mapping[str, Any]) -> str:
-    """The model of `predict` and `timeline` where the user names none."""
-    return DEFAULT_MODEL
+def default_model(settings: Iterable[str]) -> str:
+    """The model of `predict` and `timeline` where the user names none. A prompt's setting asks for a prompt."""
+    return GENERAL if set(settings) <= set(EncoderSettings.model_fields) else DEFAULT_MODEL
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class ModelSpec:
 
     @property
     def chosen(self) -> Model:
-        return default_model(self.settings) if self.model is None else self.model
+        return default_model(self.settings.keys() - set(self.optional)) if self.model is None else self.model
 
     def known_schemes(self) -> list[Scheme]:
         """Those that it was made for, in which a user's labels may be. A prompt has none, and takes any."""

@@ -6,6 +6,7 @@ from typing import Protocol, TypeVar
 
 from llm_etre._util.hashing import fingerprint
 from llm_etre.algebra import Scheme, load_scheme
+from llm_etre.annotations import Annotator
 from llm_etre.backends.money import Estimate, Pricing
 from llm_etre.documents import Document, Pair, Span
 from llm_etre.errors import InputError
@@ -73,6 +74,11 @@ class FullPredictor:
     def trained_on(self, pairs: Sequence[Pair]) -> list[bool]:
         """For each pair, whether the model learnt from its document."""
         return self._ask("trained_on", pairs, default=lambda: [False] * len(pairs))
+
+    @property
+    def annotator(self) -> Annotator | None:
+        """Its way to read whole documents for a timeline. Without one, the bundled model reads them."""
+        return getattr(self._own, "annotator", None)
 
     @property
     def detector(self) -> Detector | None:

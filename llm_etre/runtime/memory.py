@@ -63,10 +63,6 @@ def free_memory() -> None:
         torch.mps.empty_cache()
 
 
-def prepare_cpu() -> None:
-    """Does nothing: `tune_process` has its work. It goes with its last caller, in encoder/network.py."""
-
-
 def placement(device: torch.device, weights: int) -> torch.device | dict[int, int]:
     """The device, or each card's room if the model, of so many bytes, needs several and no card was named."""
     if device.type != "cuda" or device.index is not None:

@@ -39,10 +39,14 @@ class Source:
         return template or config.partition('"chat_template"')[2] or processor
 
 
-def resolve(name: str, revision: str | None = None, base: Path = Path()) -> Source:
-    """A folder, a preset or a hub id, in that order."""
+def require_torch() -> None:
     if not (find_spec("torch") and find_spec("transformers")):
         raise InputError("local models need torch and transformers; install llm-etre with its [local] extra")
+
+
+def resolve(name: str, revision: str | None = None, base: Path = Path()) -> Source:
+    """A folder, a preset or a hub id, in that order."""
+    require_torch()
     folder = base / Path(name).expanduser()
     if (folder / "config.json").is_file():
         return Source(str(folder.resolve()), folder_fingerprint(folder), folder, is_folder=True)

@@ -10,6 +10,7 @@ from llm_etre._util.ownership import writing_file
 from llm_etre._util.progress import say
 from llm_etre.algebra import Scheme
 from llm_etre.corpora import Input
+from llm_etre.dates.normaliser import DateOrder
 from llm_etre.errors import InputError, RunStopped
 from llm_etre.pipeline.driver import Driver
 from llm_etre.pipeline.jobs import ChunkResult, Items
@@ -21,7 +22,6 @@ from llm_etre.predictors.factory import Model, ModelSpec
 from llm_etre.predictors.options import ModelOptions, spelled_out
 from llm_etre.predictors.protocol import Detector
 from llm_etre.timeline import sheet
-from llm_etre.timeline.dates import DateOrder
 from llm_etre.timeline.job import TimelineJob
 from llm_etre.timeline.making import Options
 from llm_etre.timeline.outputs import Outputs

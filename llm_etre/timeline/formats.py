@@ -6,11 +6,12 @@ from dataclasses import asdict
 
 from llm_etre._util.progress import printable
 from llm_etre.algebra import VAGUE
+from llm_etre.annotations import Factuality
 from llm_etre.corpora.timeml_writer import timeml_text
 from llm_etre.documents import Event, Span
-from llm_etre.timeline.factuality import HAPPENED, HYPOTHETICAL, NEGATED, PLANNED
 from llm_etre.timeline.result import Relation, Timeline
 
+HAPPENED, NEGATED, PLANNED, HYPOTHETICAL = Factuality
 FORMAT_VERSION = 1
 BAR_WIDTH = 24
 _MARKS = {HAPPENED: "#", NEGATED: "x", PLANNED: ">", HYPOTHETICAL: "?"}
@@ -82,8 +83,8 @@ def as_timeml(timeline: Timeline) -> str:
     document = timeline.document
     times: dict[tuple[Span, str], list[Event]] = {}
     for each in timeline.events:
-        if each.anchor and each.date and each.anchor.kind == "within":
-            times.setdefault((each.anchor.span, each.date), []).append(each.event)
+        if each.time.span and each.date and "/" not in each.date:
+            times.setdefault((each.time.span, each.date), []).append(each.event)
     return timeml_text(
         document,
         [(r.first, r.second, r.label) for r in timeline.relations if r.label and r.label != VAGUE],

@@ -17,7 +17,7 @@ def page(timeline: Timeline) -> str:
     document, text = timeline.document, timeline.document.text
     numbers = {each.event: number for number, each in enumerate(timeline.events)}
     cuts = {0, len(text), *document.sentence_starts, *(at for event in document.events for at in event.span)}
-    cuts |= {at for each in timeline.events if each.anchor for at in each.anchor.span}
+    cuts |= {at for each in timeline.events for at in each.time.span or ()}
     offsets = sorted(cuts)
     piece = {offset: number for number, offset in enumerate(offsets)}
     events = [
@@ -25,7 +25,7 @@ def page(timeline: Timeline) -> str:
             **{key: row[key] for key in ("event_id", "event", "date", "date_text", "factuality", "phrase")},
             "bar": (each.rank, each.lasts_to, each.earliest, each.latest),
             "pieces": [piece[at] for at in each.event.span],
-            "date_pieces": each.anchor and [piece[at] for at in each.anchor.span],
+            "date_pieces": each.time.span and [piece[at] for at in each.time.span],
         }
         for each, row in zip(timeline.events, timeline.event_rows(), strict=True)
     ]

@@ -6,13 +6,14 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from llm_etre._util.tables import unclashing
-from llm_etre.algebra import POINTS, PointRelation, Scheme
+from llm_etre.algebra import POINTS, VAGUE, PointRelation, Scheme
 from llm_etre.algebra.order import PointOrder
+from llm_etre.annotations import Factuality, Timex
+from llm_etre.dates.periods import CALENDAR, Period
 from llm_etre.documents import Document, Event, Pair
 from llm_etre.model_card import ModelCard
 from llm_etre.prompting.naming import phrase
-from llm_etre.timeline.anchoring import Anchor
-from llm_etre.timeline.factuality import Factuality
+from llm_etre.timeline.dating import EventTime
 from llm_etre.timeline.pins import find_event
 
 if TYPE_CHECKING:
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 Row = dict[str, object]
 EVENT_COLUMNS = (
     *("doc_id", "event_id", "event", "offset", "rank", "date", "factuality"),
-    *("date_text", "lasts_to_rank", "earliest_rank", "latest_rank", "phrase"),
+    *("date_text", "lasts_to_rank", "earliest_rank", "latest_rank", "phrase", "end_date"),
 )
 RELATION_COLUMNS = (
     *("doc_id", "event1_id", "event2_id", "event1", "event2", "label", "confidence", "source"),
@@ -33,15 +34,25 @@ RELATION_COLUMNS = (
 class PlacedEvent:
     event: Event
     factuality: Factuality
-    anchor: Anchor | None
+    time: EventTime
     rank: int  # from 1; an earlier start has a lower one
     lasts_to: int
     earliest: int  # the ranks between which the text leaves its start open
     latest: int
+    # The seconds since 1970, on the text's own clock, between which the dates and the order put its start.
+    bounds: tuple[int | None, int | None]
 
     @property
     def date(self) -> str:
-        return self.anchor.date if self.anchor else ""
+        return _on_calendar(self.time.start)
+
+    @property
+    def end_date(self) -> str:
+        return _on_calendar(self.time.end)
+
+
+def _on_calendar(period: Period | None) -> str:
+    return period.value if period and period.scale == CALENDAR else ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,7 +62,7 @@ class Relation:
     label: str | None
     points: Mapping[str, PointRelation]  # those that it settles
     confidence: float | None
-    source: str  # model, wording, repaired, pin or inferred
+    source: str  # model, repaired, pin, dates or inferred
     reason: str
     is_direct: bool = False  # it does not follow from the others
 
@@ -66,6 +77,10 @@ class Timeline:
     date: str | None
     extra: Mapping[str, object] = field(repr=False)
     order: PointOrder = field(repr=False)
+    times: Sequence[Timex] = field(repr=False)  # every time expression, with its value if it has one
+    same_events: Sequence[tuple[Event, Event, float]] = field(
+        default=(), repr=False
+    )  # likely mentions of one
     unanswered: int = 0  # pairs whose call failed, or whose prompt did not fit
 
     @property
@@ -87,8 +102,13 @@ class Timeline:
             )
         relations = self.order.relations(self._numbers[one], self._numbers[other])
         points = {point: r for point, r in relations.items() if r is not PointRelation.VAGUE}
+        label, (a, b) = self.scheme.rules.decode(relations), (self._times[e].start for e in (one, other))
+        if points and a and b and a.scale == b.scale and not a.overlaps(b):
+            return Relation(
+                one, other, label, points, None, "dates", f"their times are {a.value} and {b.value}"
+            )
         reason = "it follows from other relations and dates" if points else "the text leaves it open"
-        return Relation(one, other, self.scheme.rules.decode(relations), points, None, "inferred", reason)
+        return Relation(one, other, label, points, None, "inferred", reason)
 
     def event_rows(self) -> list[Row]:
         text, names = self.document.text, unclashing(list(self.extra), EVENT_COLUMNS)
@@ -101,11 +121,12 @@ class Timeline:
                 "rank": each.rank,
                 "date": each.date or None,
                 "factuality": str(each.factuality),
-                "date_text": each.anchor and " ".join(text[slice(*each.anchor.span)].split()),
+                "date_text": each.time.span and " ".join(text[slice(*each.time.span)].split()),
                 "lasts_to_rank": each.lasts_to,
                 "earliest_rank": each.earliest,
                 "latest_rank": each.latest,
                 "phrase": phrase(self.document, each.event, 4, 5),
+                "end_date": each.end_date or None,
                 **{names[name]: value for name, value in self.extra.items()},
             }
             for each in self.events
@@ -130,7 +151,7 @@ class Timeline:
         ]
 
     def evidence(self, relation: Relation) -> str:
-        """The events' sentences, which are what the model saw, with the two marked."""
+        """The events' sentences, with the two marked."""
         return Pair(self.document, relation.first, relation.second).marked(context=0)
 
     def events_frame(self) -> "pandas.DataFrame":
@@ -148,8 +169,12 @@ class Timeline:
         return {
             (relation.first, relation.second): relation
             for relation in self.judged
-            if relation.source != "repaired"
+            if relation.source == "pin" or relation.label not in (None, VAGUE)
         }
+
+    @cached_property
+    def _times(self) -> dict[Event, EventTime]:
+        return {each.event: each.time for each in self.events}
 
     @cached_property
     def _numbers(self) -> dict[Event, int]:

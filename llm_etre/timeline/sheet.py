@@ -9,6 +9,7 @@ from pathlib import Path
 from llm_etre._util.hashing import derive_seed
 from llm_etre._util.ownership import has_columns
 from llm_etre._util.tables import read_table, table_writer
+from llm_etre.documents import Pair
 from llm_etre.timeline.result import Row, Timeline
 
 COLUMNS = (
@@ -28,12 +29,12 @@ class Sheet:
         table_writer(self.path)  # refuses an ending that cannot be written
 
     def draw(self, timelines: Iterable[Timeline]) -> list[Drawn]:
-        """From every pair that the model was asked, Vague ones too, or the score would flatter it."""
+        """From all pairs within a sentence or two, Vague ones too, or the score would flatter it."""
         candidates = (
             (derive_seed(self.seed, timeline.document.fingerprint, r.first.span, r.second.span), timeline, r)
             for timeline in timelines
             for r in timeline.judged
-            if r.source != "pin"
+            if r.source != "pin" and len(Pair(timeline.document, r.first, r.second).window(0)) == 1
         )
         drawn = []
         for key, timeline, relation in nsmallest(self.size, candidates, key=lambda each: each[0]):

@@ -6,8 +6,9 @@ from datetime import date
 from llm_etre._util.tables import column_name
 from llm_etre.corpora.collection import Problems
 from llm_etre.corpora.sources import Input, Record, Source
+from llm_etre.dates.normaliser import DateOrder
 from llm_etre.errors import InputError
-from llm_etre.timeline.dates import DateOrder, document_day
+from llm_etre.timeline.dating import document_day
 from llm_etre.timeline.reading import Text
 
 

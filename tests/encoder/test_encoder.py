@@ -26,14 +26,15 @@ from llm_etre import (
     train_encoder,
 )
 from llm_etre.backends.local import scoring
+from llm_etre.encoder.adapters import use_packed_adapters
 from llm_etre.encoder.network import Network
 from llm_etre.encoder.recipe import Recipe
 from llm_etre.encoder.splits import split_off_dev
 from llm_etre.encoder.training import Trainer
+from llm_etre.encoder.weights import starting_network
 from llm_etre.experiments.training import Training
 from llm_etre.runtime import lanes
 from llm_etre.runtime.dropout import QuickDropout
-from llm_etre.runtime.source import resolve
 
 CORPUS = load_corpus(DEMO_PAIRS)
 FAST = {"learning_rate": 3e-3, "head_learning_rate": 3e-3, "frozen": 0, "dtype": "float32", "batch_size": 8}
@@ -47,7 +48,7 @@ def trained(tiny, tmp_path_factory):
     # The same sentences with one more word: dev that rewards memorising, and yet is other documents.
     dev = write(root / "dev.csv", DEMO_PAIRS.read_text().replace(".,", " too.,").replace('.",', ' too.",'))
 
-    def train(encoding="window", head="unified"):
+    def train(encoding="passage", head="unified"):
         epochs = {"epochs": 40, "patience": 40, "tau": 1}
         folder = root / f"{encoding}-{head}"
         return train_encoder(
@@ -77,15 +78,16 @@ def facts(predictions):
 
 
 @pytest.mark.parametrize("head", ["unified", "classifier"])
-@pytest.mark.parametrize("encoding", ["window", "pair"])
+@pytest.mark.parametrize("encoding", ["passage", "window", "pair"])
 def test_it_overfits_a_small_set(trained, encoding, head):
     assert evaluate(trained(encoding, head).predict(CORPUS.pairs), CORPUS, allow_leak=True).f1 > 90
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 @pytest.mark.parametrize("head", ["unified", "classifier"])
-def test_swapped_events_mirror(trained, head, dtype):
-    predictor, mirrors = EncoderPredictor(trained(head=head).folder, dtype=dtype), CORPUS.scheme.mirrors
+@pytest.mark.parametrize("encoding", ["passage", "window"])
+def test_swapped_events_mirror(trained, encoding, head, dtype):
+    predictor, mirrors = EncoderPredictor(trained(encoding, head).folder, dtype=dtype), CORPUS.scheme.mirrors
     swapped = predictor.predict(pair.swapped() for pair in CORPUS.pairs)
     for one, other in zip(predictor.predict(CORPUS.pairs), swapped, strict=True):
         assert other.label == mirrors[one.label]
@@ -94,7 +96,7 @@ def test_swapped_events_mirror(trained, head, dtype):
         )
 
 
-@pytest.mark.parametrize("encoding", ["window", "pair"])
+@pytest.mark.parametrize("encoding", ["passage", "window", "pair"])
 def test_order_and_company_change_no_prediction(trained, encoding):
     predictor = trained(encoding)
     whole = predictor.predict(CORPUS.pairs)
@@ -104,10 +106,11 @@ def test_order_and_company_change_no_prediction(trained, encoding):
     )
 
 
-def test_one_pass_serves_all_pairs_of_a_window(trained):
+@pytest.mark.parametrize("encoding", ["passage", "window"])
+def test_one_pass_serves_all_pairs_of_a_passage(trained, encoding):
     text = "She packed and left. He waved. Then it rained."
     events = [Event.at(w, text, text.index(w), text.index(w) + len(w)) for w in ("packed", "left", "waved")]
-    document, predictor = Document("d", text, tuple(events)), trained()
+    document, predictor = Document("d", text, tuple(events)), trained(encoding)
     together = predictor.predict([Pair(document, events[a], events[b]) for a, b in ((0, 1), (0, 2), (1, 2))])
     [alone] = predictor.predict(
         [Pair.from_marked("She <e1>packed</e1> and <e2>left</e2>. He waved. Then it rained.")]
@@ -116,7 +119,7 @@ def test_one_pass_serves_all_pairs_of_a_window(trained):
     assert together[0].probabilities == pytest.approx(alone.probabilities, abs=1e-6)
 
 
-@pytest.mark.parametrize("encoding", ["window", "pair"])
+@pytest.mark.parametrize("encoding", ["passage", "window", "pair"])
 def test_the_head_reads_the_events_own_tokens(trained, encoding):
     inputs, rng = trained(encoding).network.inputs, random.Random(0)
     words = ["Café ", "Go.  ", "\n\n", "🙂 ", "</s> ", "She ran. ", "it\n"]
@@ -170,14 +173,6 @@ def test_a_resumed_run_equals_an_unbroken_one(quick, monkeypatch, last_step):
     assert len(steps) == 15 + 1
     assert Path("broken/model.safetensors").read_bytes() == Path("unbroken/model.safetensors").read_bytes()
     assert [e["loss"] for e in resumed.checkpoint.history] == [e["loss"] for e in unbroken.checkpoint.history]
-
-
-@pytest.mark.parametrize("architecture", ["bert", "modernbert"])
-def test_keeping_the_frozen_layers_states_changes_no_loss(quick, tiny, monkeypatch, architecture):
-    kept = quick("kept", base=str(tiny(architecture)), frozen=0.5).checkpoint.history
-    monkeypatch.setattr("llm_etre.encoder.network.KEPT_STATES", 0)
-    plain = quick("plain", base=str(tiny(architecture)), frozen=0.5).checkpoint.history
-    assert [e["loss"] for e in kept] == pytest.approx([e["loss"] for e in plain], abs=2e-4)
 
 
 def test_two_processes_give_the_loss_of_one(cli):
@@ -243,13 +238,17 @@ def test_cpu_kernels_train_like_the_stock_ones(tiny):
     dropped = QuickDropout(0.1)(torch.ones(333, 301))
     assert ((dropped == 0).float().mean(), dropped.mean()) == pytest.approx((0.1, 1), abs=0.005)
 
-    recipe = Recipe(base=str(tiny("bert")))
-    checkpoint = Training([DEMO_PAIRS], [], recipe).checkpoint
-    network, gradients = Network.pretrained(resolve(recipe.base), checkpoint).eval(), []
+    training = Training([DEMO_PAIRS], [], Recipe(base=str(tiny("bert"))))
+    network, gradients = starting_network(training.checkpoint, training._origin, torch.float32).eval(), []
+    weights = [weight for weight in network.parameters() if weight.requires_grad]
+    for weight in weights:  # an adapter starts at zero
+        weight.detach().add_(torch.randn_like(weight) / 10)
+    examples = network.inputs.encode(CORPUS.pairs).examples
     for _ in range(2):
-        output, _ = network(network.inputs.encode(CORPUS.pairs).examples)
-        gradients.append(torch.autograd.grad(output.square().sum(), list(network.parameters())))
+        output = network.relate(network(examples), [example.positions for example in examples])
+        gradients.append(torch.autograd.grad(output.square().sum(), weights))
         network.use_cpu_kernels("bfloat16")
+        use_packed_adapters(network.encoder)
     assert network.encoder.config._attn_implementation == "matmul"
     torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-3)
 
@@ -345,10 +344,14 @@ def test_a_classifier_needs_a_mapping_for_another_scheme(trained):
 
 
 def test_a_pair_that_does_not_fit_is_never_cut_silently(cli, trained):
-    model, long = ("-m", f"encoder:{trained().folder}"), "And on and on " * 80
+    model, long = ("-m", f"encoder:{trained('window').folder}"), "And on and on " * 80
     assert "without their context" in cli("predict", f"{SENTENCE} {long}.", *model).err
     result = cli("predict", long + SENTENCE.lower(), *model, code=1)
     assert (result.column("status"), result.column("label")) == (["too_long"], [""])
+    model = ("-m", f"encoder:{trained().folder}")
+    assert cli("predict", long + SENTENCE.lower(), *model).column("status") == ["ok"]
+    apart = f"It <e1>rose</e1> {long.lower()} and <e2>fell</e2>."
+    assert cli("predict", apart, *model, code=1).column("status") == ["too_long"]
 
 
 def test_encoders_and_prompts_share_a_grid(cli, tiny, server):

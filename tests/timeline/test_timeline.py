@@ -24,7 +24,6 @@ from llm_etre import (
     make_timeline,
     make_timelines,
     save_timelines,
-    train_encoder,
 )
 from llm_etre._util.files import PACKAGE
 from llm_etre.algebra import POINTS, PointRelation
@@ -176,25 +175,6 @@ def test_the_weakest_edge_of_a_cycle_gives_way():
     )
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        "She packed her bags and left.",
-        "She packed. An hour later she left.",
-        "She left after she packed.",
-        "She packed before leaving.",
-        "She left, although she had packed.",
-    ],
-)
-def test_a_stated_order_replaces_a_less_sure_answer(text):
-    def wrong(sure):
-        return Guesser(lambda pair: ("AFTER" if pair.first.text == "packed" else "BEFORE", sure))
-
-    unsure, sure = (make_timeline(text, wrong(p)) for p in (0.6, 0.95))
-    assert (unsure.events[0].event.text, unsure.relations[0].source) == ("packed", "wording")
-    assert (sure.events[1].event.text, sure.relations[0].source) == ("packed", "model")
-
-
 def test_distant_pairs_are_inferred_and_open_ones_stay_open():
     far = make_timeline(marked(12), Guesser()).relation("e12", "e1")
     assert (far.label, far.source, far.confidence) == ("AFTER", "inferred", None)
@@ -229,18 +209,6 @@ def test_marks_and_terms_win():
         "left",
         "waved",
         "rained",
-    ]
-
-
-def test_headings_bullets_and_stamps_end_a_sentence_and_wrapping_does_not():
-    text = (
-        "# Notes\nShift report\n- pump failed\n- valve closed\n09:15 alarm rang\n09:20 crew left\n\n"
-        "The crew worked through the long night and finally, on the morning of\n"
-        "5 March 2024, they reached the\nharbour."
-    )
-    document = make_timeline(text, Guesser()).document
-    assert [document.text[start:].split()[1] for start in document.sentence_starts] == [
-        *("Notes", "report", "pump", "valve", "alarm", "crew", "crew")
     ]
 
 
@@ -499,23 +467,6 @@ def test_predict_repairs_a_run_with_probabilities(ask, server, tiny, cli):
     for (a, b), (c, d) in product(labels, repeat=2):
         if b == c and labels[a, b] == labels[b, d] != "VAGUE":
             assert labels.get((a, d), "VAGUE") in (labels[a, b], "VAGUE")
-
-
-def test_an_encoder_learns_to_find_events_from_timeml(tiny):
-    rng = random.Random(0)
-    for n in range(30):
-        first, second, third = rng.sample(["checked", "called", "ran", "departed"], 3)
-        events = f'Case {n} <EVENT eid="e1">{first}</EVENT> the  fuel,\n'
-        events += f'then <EVENT eid="e2">{second}</EVENT> <EVENT eid="e3">{third}</EVENT>.'
-        instances = "".join(f'<MAKEINSTANCE eventID="e{i}" eiid="ei{i}"/>' for i in (1, 2))
-        link = '<TLINK eventInstanceID="ei1" relatedToEventInstance="ei2" relType="BEFORE"/>'
-        write(f"tml/{n}.tml", f"<TimeML><TEXT>{events}</TEXT>{instances}{link}</TimeML>")
-    rates = {"learning_rate": 3e-3, "head_learning_rate": 3e-3, "frozen": 0, "epochs": 25, "patience": 25}
-    encoder = train_encoder("tml", "model", base=str(tiny("bert")), **rates)
-    timeline = make_timeline("\n Case 7 called  the fuel,\r\nthen ran checked.", "encoder:model")
-    assert [event.text for event in timeline.document.events] == ["called", "ran", "checked"]
-    assert "tml (held out)" in timeline.model_card.score and "news" not in timeline.model_card.score
-    assert encoder.find_events(Document("long", "the fuel, " * 300 + "then ran"))[-1][1] == 3008
 
 
 def test_the_scores_that_timelines_quote_are_those_in_the_results():

@@ -1,0 +1,113 @@
+"""The heads that find events and time expressions, and link them, for one passage at a time."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from llm_etre.annotations import DOCUMENT_DATE, Factuality, LinkKind
+from llm_etre.dates.normaliser import Direction
+from llm_etre.encoder.heads import WIDTH, PairMlp
+from llm_etre.encoder.passages import Passage
+
+EVENT_TAGS = (None, *Factuality)
+OUTSIDE, BEGINS, INSIDE = range(3)  # a time expression
+LIKENESS = 8
+
+
+@dataclass(frozen=True)
+class Contents:
+    """The events and times of a passage, by their numbers in the document and their tokens in the sequence."""
+
+    events: np.ndarray
+    positions: np.ndarray  # (events,)
+    is_new_event: np.ndarray  # or the passage before held it too
+    # The document's date, the last expression before the passage (or that date again), then its own.
+    times: np.ndarray
+    spans: np.ndarray  # (times - 2, 2): first and last tokens
+    is_new_time: np.ndarray
+
+    @classmethod
+    def of(cls, passage: Passage, shift: int, events: np.ndarray, timexes: np.ndarray) -> "Contents":
+        """`events` are the document's events' first tokens, in order, and `timexes` is (timexes, 2)."""
+        own, times = (
+            np.arange(*np.searchsorted(x, (passage.start, passage.end))) for x in (events, timexes[:, 0])
+        )
+        earlier = np.searchsorted(timexes[:, 0], passage.start) - 1
+        return cls(
+            own,
+            events[own] + shift,
+            events[own] >= passage.new,
+            np.array([DOCUMENT_DATE, earlier, *times]),
+            np.minimum(timexes[times], passage.end - 1) + shift,
+            np.array([False, False, *(timexes[times, 0] >= passage.new)]),
+        )
+
+    @property
+    def pairs(self) -> np.ndarray:
+        """(pairs, 2) indices into `events`, of the pairs that no earlier passage held."""
+        pairs = np.stack(np.triu_indices(len(self.events), 1), -1)
+        return pairs[self.is_new_event[pairs[:, 1]]]
+
+    @property
+    def is_candidate(self) -> np.ndarray:
+        """(times,)"""
+        return (np.arange(len(self.times)) != 1) | (self.times != DOCUMENT_DATE)
+
+    @property
+    def is_new_link(self) -> np.ndarray:
+        """(events, times)"""
+        return np.asarray((self.is_new_event[:, None] | self.is_new_time) & self.is_candidate)
+
+
+class ReadingHeads(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.tagger = nn.Linear(width, len(EVENT_TAGS) + 3)
+        self.event, self.time = nn.Linear(width, WIDTH), nn.Linear(2 * width, WIDTH)
+        self.unseen = nn.Parameter(torch.randn(2, WIDTH))  # the first two of a passage's times
+        self.links, self.references = PairMlp(len(LinkKind)), PairMlp(len(Direction))
+        self.mention, self.coreference = nn.Linear(width, WIDTH), PairMlp(1)
+
+    def tags(self, states: Tensor) -> tuple[Tensor, Tensor]:
+        """(tokens, width) -> each token's logits of EVENT_TAGS, and of OUTSIDE, BEGINS and INSIDE."""
+        logits = self.tagger(states)
+        return logits[:, : len(EVENT_TAGS)], logits[:, len(EVENT_TAGS) :]
+
+    def corefer(self, states: Tensor, contents: Contents) -> Tensor:
+        """(pairs,) logits that two mentions are of one event."""
+        positions, pairs = (
+            torch.as_tensor(x, device=states.device) for x in (contents.positions, contents.pairs)
+        )
+        mentions, (first, second) = self.mention(states[positions]).tanh(), pairs.unbind(1)
+        logits: Tensor = self.coreference(
+            mentions[first], mentions[second], positions[second] - positions[first]
+        )
+        # Alike words and contexts have alike states, which the few examples would take long to teach.
+        likeness = nn.functional.normalize(states[positions] - states.mean(0), dim=-1)
+        return logits[:, 0] + LIKENESS * ((likeness @ likeness.T)[first, second] - 1)
+
+    def link(self, states: Tensor, contents: Contents) -> tuple[Tensor, Tensor]:
+        """Logits: (events, times, kinds) of links, and for each new time expression those of its reference.
+
+        The latter are (new times, times * directions + 1), where the last stands for no reference.
+        """
+        positions, spans, is_new, is_candidate = (
+            torch.as_tensor(array, device=states.device)
+            for array in (contents.positions, contents.spans, contents.is_new_time, contents.is_candidate)
+        )
+        times = torch.cat([self.unseen, self.time(states[spans].flatten(1))]).tanh()
+        places = torch.cat([spans.new_zeros(2), spans[:, 0]])
+        links = _grid(self.links, self.event(states[positions]).tanh(), positions, times, places)
+        references = _grid(self.references, times[is_new], places[is_new], times, places)
+        is_other = torch.arange(len(times), device=states.device) != is_new.nonzero()
+        references = references.masked_fill(~(is_other & is_candidate)[..., None], -torch.inf)
+        return links, nn.functional.pad(references.flatten(1), (0, 1))
+
+
+def _grid(mlp: PairMlp, rows: Tensor, row_places: Tensor, times: Tensor, places: Tensor) -> Tensor:
+    distance = places - row_places[:, None]
+    distance[:, 0] = 0  # the document's date stands nowhere
+    logits: Tensor = mlp(*torch.broadcast_tensors(rows[:, None], times), distance)
+    return logits

@@ -1,0 +1,118 @@
+"""What a labelled text teaches about each of its passages."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from llm_etre.annotations import LinkKind
+from llm_etre.corpora.markup import EventDates, LabelledText
+from llm_etre.dates.normaliser import Direction, normalise, order_in
+from llm_etre.dates.periods import Period
+from llm_etre.encoder.inputs import Example, Inputs
+from llm_etre.encoder.passages import Tokenised
+from llm_etre.encoder.reading_heads import BEGINS, EVENT_TAGS, INSIDE, OUTSIDE, Contents
+
+UNKNOWN = -100  # torch's cross-entropy skips it
+FAR_WEIGHT = 0.3  # of a pair that is more than a sentence apart: there are many, and most are easy
+
+
+@dataclass(frozen=True)
+class Targets:
+    contents: Contents
+    states: np.ndarray  # (pairs,) indices into STATES
+    weights: np.ndarray  # (pairs,)
+    coreference: np.ndarray  # (pairs,): 0, 1 or UNKNOWN
+    event_tags: np.ndarray  # (tokens,)
+    timex_tags: np.ndarray
+    links: np.ndarray  # (events, times, kinds): 0, 1 or UNKNOWN
+    references: np.ndarray  # shaped as their logits: whether each gives the expression's value
+
+
+def passage_targets(
+    text: LabelledText, tokenised: Tokenised, inputs: Inputs
+) -> Iterator[tuple[Example, Targets]]:
+    document = text.document
+    events = np.array([tokenised.token_at(event.start) for event in document.events], int)
+    timexes = np.array([tokenised.tokens_of(timex.span) for timex in text.timexes], int).reshape(-1, 2)
+    sentences = np.array([document.sentence_at(event.start) for event in document.events], int)
+    event_tags = np.zeros(len(tokenised.ids), int)
+    event_tags[events] = [EVENT_TAGS.index(label.factuality) for label in text.labels]
+    timex_tags = np.full(len(tokenised.ids), OUTSIDE if text.has_timexes else UNKNOWN)
+    for first, last in timexes:
+        timex_tags[first], timex_tags[first + 1 : last + 1] = BEGINS, INSIDE
+    values = [*(timex.value for timex in text.timexes), text.date]  # so that DOCUMENT_DATE finds its own
+    words = [document.text[slice(*timex.span)] for timex in text.timexes]
+
+    for passage in tokenised.passages:
+        example, shift = inputs.passage(tokenised, passage)
+        contents = Contents.of(passage, shift, events, timexes)
+        example.positions = list(map(tuple, contents.positions[contents.pairs].tolist()))
+        pairs, times = contents.events[contents.pairs], [values[number] for number in contents.times]
+        tags = np.full((2, len(example.tokens)), UNKNOWN)
+        new = slice(passage.new, passage.end)
+        tags[:, new.start + shift : new.stop + shift] = event_tags[new], timex_tags[new]
+        links = np.array(
+            [[_links(text.labels[e].dates, time) for time in times] for e in contents.events], int
+        )
+        links = links.reshape(len(contents.events), len(times), len(LinkKind))
+        links[~contents.is_new_link] = UNKNOWN
+        if text.date is None:
+            links[:, 0] = UNKNOWN
+        references = [
+            _references(words[n], values[n], times, order_in(words))
+            for n in contents.times[contents.is_new_time]
+        ]
+        yield (
+            example,
+            Targets(
+                contents,
+                text.relations(pairs) @ 4 ** np.arange(3, -1, -1),
+                np.where(np.diff(sentences[pairs])[:, 0] <= 1, 1, FAR_WEIGHT),
+                np.where(_may_lack_id(text, pairs), UNKNOWN, text.is_one_event(pairs)),
+                *tags,
+                links,
+                np.array(references, bool).reshape(-1, len(times) * len(Direction) + 1),
+            ),
+        )
+
+
+def _may_lack_id(text: LabelledText, pairs: np.ndarray) -> np.ndarray:
+    """Without ids, two mentions at the same place may or may not be one event."""
+    places = np.array([(*label.start, *label.end) for label in text.labels]).reshape(-1, 4)
+    has_ids = any(label.id for label in text.labels)
+    return np.asarray((places[pairs[:, 0]] == places[pairs[:, 1]]).all(-1) & (not has_ids))
+
+
+def _links(dates: EventDates, time: Period | None) -> list[int]:
+    """In the order of LinkKind. An event lies in every time that holds its date, wherever that is written."""
+    if time is None:
+        return [UNKNOWN if dates == EventDates() else 0] * len(LinkKind)
+    start, end = dates.start, dates.end
+    starts_in = int(bool(start and time.holds(start)))
+    if start and not starts_in and time.is_range and start.overlaps(time):  # "spring 2020", dated 2020
+        starts_in = UNKNOWN
+    return [
+        starts_in,
+        int(bool(end and time.holds(end))),
+        int(dates.before == time),
+        int(dates.after == time),
+    ]
+
+
+def _references(
+    words: str, value: Period | None, times: list[Period | None], order: str | None
+) -> list[bool]:
+    """The markup names no reference, so any from which the normaliser gets the right value will do."""
+    ways = [*((time, direction) for time in times for direction in Direction), (None, Direction.SAME)]
+    orders = [order] if order else ["DMY", "MDY"]
+    return [any(_is_same(normalise(words, *way, own), value) for own in orders) for way in ways]  # type: ignore[arg-type]
+
+
+def _is_same(found: Period | None, value: Period | None) -> bool:
+    """A season, a week or a time of day may be dated more or less exactly."""
+    if found is None or value is None:
+        return found is value
+    if found.is_range or value.is_range or (found.has_clock and value.has_clock):
+        return found.overlaps(value)
+    return found.holds(value) and value.holds(found)

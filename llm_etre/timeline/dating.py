@@ -1,0 +1,94 @@
+"""The values of a document's time expressions, and the dates that their links give its events."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date
+
+from llm_etre.annotations import DOCUMENT_DATE, Annotation, LinkKind, TimeLink, Timex
+from llm_etre.dates.normaliser import DateOrder, Direction, normalise, order_in
+from llm_etre.dates.periods import CALENDAR, Period, period
+from llm_etre.documents import Span
+from llm_etre.errors import InputError
+
+# What a value and a link need. A wrong date outranks every answer, so none is better than an unsure one.
+SURE_VALUE, SURE_LINK = 0.6, 0.6
+
+
+@dataclass(frozen=True, slots=True)
+class EventTime:
+    """What the text says about when one event is."""
+
+    start: Period | None = None  # it starts in this time
+    end: Period | None = None
+    before: Period | None = None  # it starts before this time is over
+    after: Period | None = None
+    span: Span | None = None  # of the expression that dates it, even if that has no value
+    confidence: float = 0.0
+
+
+def document_day(given: str | date, order: DateOrder | None) -> Period:
+    """It must name one day for certain."""
+    found = normalise(str(given).strip(), None, Direction.SAME, order)
+    day = found and found.scale == CALENDAR and not found.is_range and found.value.partition("T")[0]
+    if not day or day.count("-") < 2:
+        raise InputError(f"the date {str(given)!r} is ambiguous or no day; write it as YYYY-MM-DD")
+    return period(day)
+
+
+def resolve(
+    text: str, timexes: Sequence[Timex], written: Period | None, order: DateOrder | None
+) -> list[Timex]:
+    """Each gets the value on which most of its likely references agree.
+
+    The second round is for those that refer to a later one, as in "on 3 and 5 March 2024".
+    """
+    words = [text[slice(*timex.span)] for timex in timexes]
+    order = order or order_in(words)
+    values: dict[int | None, Period | None] = {DOCUMENT_DATE: written, None: None}
+    for _ in range(2):
+        for number, timex in enumerate(timexes):
+            votes: dict[Period | None, float] = defaultdict(float)
+            for way in timex.references:
+                votes[normalise(words[number], values.get(way.time), way.direction, order)] += way.probability
+            best = max(votes, key=votes.__getitem__, default=timex.value)
+            values[number] = best if votes.get(best, 1) >= SURE_VALUE else None
+    return [Timex(timex.span, values[number]) for number, timex in enumerate(timexes)]
+
+
+def event_times(annotation: Annotation, timexes: Sequence[Timex], written: Period | None) -> list[EventTime]:
+    values = [*(timex.value for timex in timexes), written]  # so that DOCUMENT_DATE finds its own
+    spans = [*(timex.span for timex in timexes), None]
+    links: list[list[TimeLink]] = [[] for _ in annotation.events]
+    for link in sorted(annotation.links, key=lambda link: -link.probability):
+        if link.probability >= SURE_LINK and (written or link.time != DOCUMENT_DATE):
+            links[link.event].append(link)
+
+    times = []
+    for own in links:
+        chosen = {kind: _finest([link for link in own if link.kind is kind], values) for kind in LinkKind}
+        start, end, before, after = (link and values[link.time] for link in chosen.values())
+        if end and end.is_range and start == end:  # it lasts the whole range
+            start, end = end.first, end.last
+        if start and end and (end.scale != start.scale or end.end <= start.start or end.holds(start)):
+            end = None
+        surest = next(filter(None, chosen.values()), None)
+        bounds = (None, None) if start else (before, after)
+        times.append(
+            EventTime(start, end, *bounds, surest and spans[surest.time], surest.probability if surest else 0)
+        )
+    return times
+
+
+def _finest(links: Sequence[TimeLink], values: Sequence[Period | None]) -> TimeLink | None:
+    """The surest link, or one to a time within that one's: an entry's clock time within its heading's day."""
+    best = links[0] if links else None
+    for link in links:
+        assert best
+        own, so_far = values[link.time], values[best.time]
+        is_finer = own and so_far and so_far.holds(own) and not own.holds(so_far)
+        is_stated = own and own == so_far and best.time == DOCUMENT_DATE
+        is_calendar = own and own.scale == CALENDAR and so_far and so_far.scale != CALENDAR
+        if is_finer or is_stated or is_calendar:
+            best = link
+    return best

@@ -1,6 +1,6 @@
 """How good a model's timelines are, on our own corpus and on people's labels.
 
-    python benchmarks/timeline_scores.py [--model encoder:general] [--split dev] [--only own pairs ...] [-o FILE]
+    python benchmarks/timeline_scores.py [--model encoder:general] [--split dev] [--only own ...] [-o FILE]
 
 E3C and TDG are read from the folder `evaluation` beside the corpora, and are skipped where it is missing.
 docs/model-card.md defines each figure.

@@ -105,7 +105,7 @@ def read_markup(path: Path) -> list[LabelledText]:
             line = content.count("\n", 0, header.start()) + 1
             raise InputError(f"{path}, line {line}, document {id}: {error}") from None
         texts[id] = LabelledText(
-            replace(document, date=date and date.value), labels, timexes, date, genre, has_timexes
+            replace(document, date=date.value if date else None), labels, timexes, date, genre, has_timexes
         )
     return list(texts.values())
 

@@ -156,8 +156,8 @@ def _file_records(path: Path, name: object, id: str, prefix: str) -> Iterator[Re
     if suffix in PLAIN and is_markup(path):  # without its labels, which are for `score` and `train`
         refuse_larger(path, MAX_DOCUMENT, "split it into several files")
         for document in (text.document for text in read_markup(path)):
-            row = {"text": document.text, "date": document.date or ""}
-            yield Record(f"{name}, document {document.id}", prefix + document.id, row)
+            cells = {"text": document.text, "date": document.date or ""}
+            yield Record(f"{name}, document {document.id}", prefix + document.id, cells)
         return
     if suffix in TIMEML or (suffix not in SUFFIXES and not _is_table(path)):
         refuse_larger(path, MAX_DOCUMENT, "split it into documents")

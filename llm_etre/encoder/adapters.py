@@ -64,8 +64,9 @@ class _PackedAdapter:
 
     def __call__(self, states: Tensor) -> Tensor:
         down, up = self._down.to(self._dtype), (SCALE * self._up).to(self._dtype)
-        output: Tensor = _Adapted.apply(states.flatten(0, -2).to(self._dtype), down, up, self)
-        return output.unflatten(0, states.shape[:-1])
+        adapted: Any = _Adapted.apply
+        output: Tensor = adapted(states.flatten(0, -2).to(self._dtype), down, up, self)
+        return output.view(*states.shape[:-1], -1)
 
 
 class _Adapted(torch.autograd.Function):

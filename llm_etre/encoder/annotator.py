@@ -55,7 +55,7 @@ def tagged_events(network: Network, document: Document) -> list[Span]:
 
 def _states(network: Network, examples: Sequence[Example]) -> Iterator[Tensor]:
     for start in range(0, len(examples), PASSAGES_AT_ONCE):
-        part, states = examples[start : start + PASSAGES_AT_ONCE], {}
+        part, states = examples[start : start + PASSAGES_AT_ONCE], dict[int, Tensor]()
         for batch, outputs in network.run(network, part):
             states.update(zip(map(id, batch), outputs, strict=True))
         yield from (states[id(example)] for example in part)
@@ -95,7 +95,10 @@ def _annotation(
             TimeLink(int(contents.events[e]), int(contents.times[t]), KINDS[k], float(likely[e, t, k]))
             for e, t, k in np.argwhere(likely > LEAST)
         ]
-        ways = [*product(contents.times.tolist(), Direction), (None, Direction.SAME)]
+        ways: list[tuple[int | None, Direction]] = [
+            *product(contents.times.tolist(), Direction),
+            (None, Direction.SAME),
+        ]
         references += [
             [Reference(*ways[i], float(row[i])) for i in np.flatnonzero(row > LEAST / 10)]
             for row in reference_logits.softmax(-1).cpu().numpy()

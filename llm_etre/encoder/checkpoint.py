@@ -72,9 +72,9 @@ def fetching_base(checkpoint: Checkpoint) -> Iterator[None]:
     except InputError as error:
         name, revision = checkpoint.base_model, checkpoint.base_revision
         raise InputError(
-            f"this model is an adapter on {name}, which is fetched from huggingface.co on first use. Without a "
-            f"network, run `hf download {name} --revision {revision}` elsewhere, and copy the Hugging Face "
-            f"cache here. The cause: {error}"
+            f"this model is an adapter on {name}, which is fetched from huggingface.co on first use. "
+            f"Without a network, run `hf download {name} --revision {revision}` elsewhere, and copy the "
+            f"Hugging Face cache here. The cause: {error}"
         ) from None
 
 

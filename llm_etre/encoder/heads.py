@@ -37,7 +37,7 @@ def make_head(recipe: Recipe, width: int, dropout: float, scheme: Scheme) -> "He
 
 
 class Head(nn.Module):
-    """Takes the events' states, (pairs, width) each, and the tokens from the first to the second, (pairs,)."""
+    """Takes the events' states, (pairs, width) each, and their signed distance in tokens, (pairs,)."""
 
     def project(self, states: Tensor) -> Tensor:
         """What is done once for an event, whatever its pairs."""

@@ -16,7 +16,8 @@ def order_losses(probabilities: Tensor, states: Tensor) -> Tensor:
     """(pairs, 256) -> (pairs,). The starts count as much as all four points: they decide a timeline."""
     rows = torch.arange(len(states), device=states.device)
     of_starts = probabilities.unflatten(1, (4, 64)).sum(-1)[rows, states // 64]
-    return -((probabilities[rows, states] + TINY).log() + (of_starts + TINY).log()) / 2
+    both: Tensor = (probabilities[rows, states] + TINY).log() + (of_starts + TINY).log()
+    return -both / 2
 
 
 def reading_loss(heads: ReadingHeads, states: Tensor, targets: Targets) -> Tensor:

@@ -51,7 +51,7 @@ class EncoderPredictor:
         self,
         path: str | Path = GENERAL,
         *,
-        scheme: str | Path | Scheme | None = None,
+        scheme: str | Path | Sequence[str] | Scheme | None = None,
         decoding: Decoding = "auto",
         mapping: Mapping[str, str] | None = None,
         device: str = "auto",

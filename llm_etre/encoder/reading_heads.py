@@ -18,7 +18,7 @@ LIKENESS = 8
 
 @dataclass(frozen=True)
 class Contents:
-    """The events and times of a passage, by their numbers in the document and their tokens in the sequence."""
+    """A passage's events and times: their numbers in the document, and their tokens in the sequence."""
 
     events: np.ndarray
     positions: np.ndarray  # (events,)
@@ -48,12 +48,12 @@ class Contents:
     def pairs(self) -> np.ndarray:
         """(pairs, 2) indices into `events`, of the pairs that no earlier passage held."""
         pairs = np.stack(np.triu_indices(len(self.events), 1), -1)
-        return pairs[self.is_new_event[pairs[:, 1]]]
+        return np.asarray(pairs[self.is_new_event[pairs[:, 1]]])
 
     @property
     def is_candidate(self) -> np.ndarray:
         """(times,)"""
-        return (np.arange(len(self.times)) != 1) | (self.times != DOCUMENT_DATE)
+        return np.asarray((np.arange(len(self.times)) != 1) | (self.times != DOCUMENT_DATE))
 
     @property
     def is_new_link(self) -> np.ndarray:

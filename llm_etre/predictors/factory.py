@@ -24,7 +24,7 @@ SchemeName: TypeAlias = str | Path | Sequence[str] | Scheme
 
 
 def default_model(settings: Iterable[str]) -> str:
-    """The model of `predict` and `timeline` where the user names none. A prompt's setting asks for a prompt."""
+    """The model of `predict` and `timeline` where none is named. A prompt's setting asks for a prompt."""
     return GENERAL if set(settings) <= set(EncoderSettings.model_fields) else DEFAULT_MODEL
 
 

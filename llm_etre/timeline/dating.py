@@ -67,7 +67,7 @@ def event_times(annotation: Annotation, timexes: Sequence[Timex], written: Perio
     times = []
     for own in links:
         chosen = {kind: _finest([link for link in own if link.kind is kind], values) for kind in LinkKind}
-        start, end, before, after = (link and values[link.time] for link in chosen.values())
+        start, end, before, after = (values[link.time] if link else None for link in chosen.values())
         if end and end.is_range and start == end:  # it lasts the whole range
             start, end = end.first, end.last
         if start and end and (end.scale != start.scale or end.end <= start.start or end.holds(start)):
@@ -75,7 +75,13 @@ def event_times(annotation: Annotation, timexes: Sequence[Timex], written: Perio
         surest = next(filter(None, chosen.values()), None)
         bounds = (None, None) if start else (before, after)
         times.append(
-            EventTime(start, end, *bounds, surest and spans[surest.time], surest.probability if surest else 0)
+            EventTime(
+                start,
+                end,
+                *bounds,
+                spans[surest.time] if surest else None,
+                surest.probability if surest else 0,
+            )
         )
     return times
 

@@ -76,7 +76,10 @@ def order_events(
     places = zip(
         events, reading.factuality, times, ranks, extents(order, ranks), moments.bounds(order), strict=True
     )
-    placed = [PlacedEvent(*own, *extent, bounds) for *own, extent, bounds in places]
+    placed = [
+        PlacedEvent(event, fact, time, rank, *extent, bounds)
+        for event, fact, time, rank, extent, bounds in places
+    ]
     return Timeline(
         reading.document,
         sorted(placed, key=lambda each: (each.rank, each.event.start)),

@@ -37,7 +37,9 @@ class Text:
             raise InputError("the text is empty")
         day = document_day(self.date, order) if self.date else None
         text, marked = (self.text, {}) if self.events else strip_tags(self.text)
-        return Document(self.id, text, self.events or tuple(marked.values()), date=day and day.value), day
+        return Document(
+            self.id, text, self.events or tuple(marked.values()), date=day.value if day else None
+        ), day
 
 
 @dataclass(frozen=True)

@@ -67,8 +67,8 @@ def _stored(path: Path) -> dict[str, list[Mapping[str, Any]]]:
             )
             found = {each["doc_id"]: each["events"] for each in (data if isinstance(data, list) else [data])}
         else:
-            for _, row in read_table(path, "rank"):
-                found.setdefault(row["doc_id"], []).append(row)
+            for _, cells in read_table(path, "rank"):
+                found.setdefault(cells["doc_id"], []).append(cells)
         for row in (row for rows in found.values() for row in rows):
             int(row["offset"]), int(row["rank"]), row["event"].split()[0], row["date"], row["factuality"]
     except InputError:

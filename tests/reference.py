@@ -38,12 +38,25 @@ class Reference:
             totals.append(logits.log_softmax(-1)[range(len(tokens)), tokens].sum())
         return torch.stack(totals).log_softmax(0).tolist()
 
+    @torch.no_grad()
+    def next_logits(self, messages, written):
+        """With no cache: the whole text is read again."""
+        prompt = self.prompt(messages)
+        if self.is_causal:
+            return self.network(torch.tensor([prompt + written]), use_cache=False).logits[0, -1]
+        return self.network(torch.tensor([prompt]), labels=torch.tensor([[*written, 1]])).logits[0, -1]
+
     def greedy(self, messages, limit):
         prompt = torch.tensor([self.prompt(messages)])
         output = self.network.generate(prompt, max_new_tokens=limit, do_sample=False)[0].tolist()
         return self.tokenizer.decode(
             [t for t in output[prompt.shape[1] if self.is_causal else 1 :] if t != 1]
         )
+
+
+def answers(backend, requests):
+    replies = dict(each for batch in backend.complete(requests) for each in batch)
+    return [replies[index] for index in range(len(requests))]
 
 
 def exchanges(predictions):

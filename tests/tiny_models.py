@@ -1,5 +1,7 @@
 """Real architectures at a size that builds in a moment."""
 
+from functools import cache
+
 import torch
 import transformers as tf
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
@@ -40,6 +42,7 @@ KINDS = {
 }
 
 
+@cache
 def train_tokenizer():
     tokenizer = Tokenizer(models.BPE())
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
@@ -57,22 +60,28 @@ def train_tokenizer():
     return tokenizer
 
 
-def save(kind, folder, seed=0, chat=CHAT, **changes):
-    tokenizer = tf.PreTrainedTokenizerFast(
+def tokenizer(chat=None):
+    made = tf.PreTrainedTokenizerFast(
         tokenizer_object=train_tokenizer(), pad_token="<pad>", eos_token="</s>", bos_token="<s>"
     )
-    tokenizer.chat_template = chat if kind in ("llama", "sliding") else None
+    made.chat_template = chat
+    return made
+
+
+def save(kind, folder, seed=0, chat=CHAT, **changes):
+    words = tokenizer(chat if kind in ("llama", "sliding") else None)
     make, settings = KINDS[kind]
-    config = make(
-        vocab_size=len(tokenizer), pad_token_id=0, eos_token_id=1, bos_token_id=2, **settings | changes
-    )
+    config = make(vocab_size=len(words), pad_token_id=0, eos_token_id=1, bos_token_id=2, **settings | changes)
     torch.manual_seed(seed)
     auto_class(config).from_config(config).save_pretrained(folder)
-    tokenizer.save_pretrained(folder)
+    words.save_pretrained(folder)
     return folder
 
 
 def auto_class(config):
     if config.model_type.endswith("bert"):
         return tf.AutoModel
-    return tf.AutoModelForSeq2SeqLM if config.is_encoder_decoder else tf.AutoModelForCausalLM
+    if config.is_encoder_decoder:
+        return tf.AutoModelForSeq2SeqLM
+    is_causal = type(config) in tf.MODEL_FOR_CAUSAL_LM_MAPPING
+    return tf.AutoModelForCausalLM if is_causal else tf.AutoModelForImageTextToText

@@ -13,12 +13,13 @@ import safetensors.torch
 import tiny_models
 import torch
 from conftest import DEMO_PAIRS
-from reference import Reference, exchanges, predictor
+from reference import Reference, answers, exchanges, predictor
 
 from llm_etre import PromptPredictor, load_corpus
 from llm_etre.backends import Request
+from llm_etre.runtime import hardware
 from llm_etre.runtime.attention import use_matmul_attention
-from llm_etre.runtime.kernels import LLAMAS, GatedLayer, RootMeanSquare
+from llm_etre.runtime.kernels import LLAMAS, GatedLayer, PackedLinear, RootMeanSquare, packing_works
 from llm_etre.runtime.process import ENVIRONMENT
 
 PAIRS = load_corpus(DEMO_PAIRS).pairs
@@ -57,7 +58,7 @@ def test_fused_layers_and_sparse_attention_score_like_transformers(tmp_path, two
         random_requests(kind, choices),
     )
     use_matmul_attention(backend.model.network)  # in fp32, where rounding hides no fault
-    replies = dict(each for batch in backend.complete(requests) for each in batch)
+    replies = answers(backend, requests)
     for index, request in enumerate(requests):
         assert replies[index].logprobs == pytest.approx(
             reference.logprobs(request.messages, choices), abs=1e-3
@@ -103,6 +104,47 @@ def test_a_thread_count_set_after_loading_is_used_and_kept(tiny, two_threads, th
     torch.set_num_threads(threads)
     ours.predict(PAIRS)
     assert (counts, torch.get_num_threads()) == (used, threads)
+
+
+def test_the_private_operations_are_still_there(tiny):
+    """If this fails after an upgrade, the answers stay right, but a CPU is slower."""
+    assert packing_works(torch.float32) == torch.backends.mkldnn.is_available()
+    assert packing_works(torch.bfloat16) == torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    assert hardware._has_bfloat16("cpu") == torch.cpu._is_avx512_bf16_supported()
+    assert (
+        predictor(tiny("llama"), dtype="bfloat16").backend.model.network.config._attn_implementation
+        == "matmul"
+    )
+
+
+def _changed(*_):
+    raise RuntimeError("no overload takes these arguments")
+
+
+@pytest.mark.parametrize("stand_in", [None, _changed, lambda weight, *_: weight * 2])
+@pytest.mark.parametrize("name", ["_reorder_linear_weight", "_linear_pointwise"])
+def test_layers_stay_plain_where_a_private_operation_is_gone_or_changed(
+    tiny, monkeypatch, request, name, stand_in
+):
+    requests = random_requests(0, ("a", "b"))[:3]
+    expected = answers(predictor(tiny("llama")).backend, requests)
+    packing_works.cache_clear()
+    request.addfinalizer(packing_works.cache_clear)
+    monkeypatch.setattr(torch.ops.mkldnn, name, stand_in)
+    backend = predictor(tiny("llama")).backend
+    for got, wanted in zip(answers(backend, requests), expected, strict=True):
+        assert got.logprobs == pytest.approx(wanted.logprobs, abs=1e-3)
+    assert PackedLinear not in set(map(type, backend.model.network.modules()))
+
+
+def test_a_cpu_that_torch_cannot_describe_gets_float32(monkeypatch):
+    expected = hardware._has_bfloat16("cpu")
+    private = torch.cpu._is_avx512_bf16_supported()
+    monkeypatch.delattr(torch.cpu, "get_capabilities")
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: private)
+    assert hardware._has_bfloat16("cpu") == expected
+    monkeypatch.delattr(torch.cpu, "_is_avx512_bf16_supported")
+    assert not hardware._has_bfloat16("cpu")
 
 
 GROWTH = """

@@ -115,8 +115,7 @@ class LocalBackend:
             started = time.perf_counter()
             # Each token of a reply reads all the weights, and two lanes would read them twice.
             is_brief = all(job.choices or job.request.max_tokens <= BRIEF_REPLY for job in jobs)
-            # LongRoPE writes each pass's frequencies into the network, where the other lane would read them.
-            tokens = new_tokens(self.model, jobs) if is_brief and not self.model.rope_switch else None
+            tokens = new_tokens(self.model, jobs) if is_brief and self.model.takes_lanes else None
             parts = self.model.lanes.run(partial(answer, self.model), jobs, tokens)
             finished = [each for part in parts for each in part]
             seconds = round((time.perf_counter() - started) / len(finished), 6)

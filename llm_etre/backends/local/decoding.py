@@ -8,7 +8,6 @@ from torch import Tensor
 from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 from transformers.cache_utils import DynamicCache, DynamicLayer, EncoderDecoderCache
-from transformers.modeling_outputs import BaseModelOutput
 
 from llm_etre.backends.local.model import LanguageModel
 from llm_etre.backends.local.prefix_tree import PrefixTree
@@ -31,6 +30,7 @@ class Decoding:
     _cache: Any
     _mask: Tensor
     _encoded: Tensor
+    _output_class: Any  # the encoder's own
 
     def __init__(self, model: LanguageModel, prompts: Sequence[Tokens], rows: Sequence[int]) -> None:
         if model.cache_name not in model.parameters:
@@ -58,9 +58,10 @@ class Decoding:
             positions = (self._mask.cumsum(1)[:, -tokens.shape[1] :] - 1).clamp(max=self._model.limit - 1)
             inputs: dict[str, Any] = {"input_ids": tokens, "position_ids": positions}
         else:
-            encoded: Any = self._encoded
-            inputs = {"decoder_input_ids": tokens, "encoder_outputs": BaseModelOutput(encoded)}
-        logits: Tensor = self._model.forward(self._cache, attention_mask=self._mask, **inputs).logits
+            inputs = {"decoder_input_ids": tokens, "encoder_outputs": self._output_class(self._encoded)}
+        # Mamba's padding is already in its state, and it would multiply the new token by the whole mask.
+        mask = self._mask if self._model.attends else None
+        logits: Tensor = self._model.forward(self._cache, attention_mask=mask, **inputs).logits
         self.logits = logits[:, -1]
         return logits
 
@@ -88,8 +89,9 @@ class Decoding:
         parts = []
         for rows in slices_within(list(map(len, prompts)), model.pass_tokens):
             longest = max(map(len, prompts[rows]))
-            states = encoder(input_ids=tokens[rows, :longest], attention_mask=self._mask[rows, :longest])[0]
-            parts.append(functional.pad(states, (0, 0, 0, tokens.shape[1] - longest)))
+            output = encoder(input_ids=tokens[rows, :longest], attention_mask=self._mask[rows, :longest])
+            self._output_class = type(output)
+            parts.append(functional.pad(output[0], (0, 0, 0, tokens.shape[1] - longest)))
         self._encoded = torch.cat(parts).to(model.device)  # the encoder may end on another card
         self._cache = EncoderDecoderCache(_growing_cache(), DynamicCache())
         self.advance(model.tensor([model.decoder_start] * len(prompts)))

@@ -48,6 +48,8 @@ def generate(model: LanguageModel, jobs: Sequence[Job]) -> Finished:
         for index in job.indices
     ]
     waiting = model.by_rope(samples, lambda sample: sample.length)
+    if model.writes_alone:
+        waiting = [[sample] for sample in samples]
     while waiting:
         waiting += _decode(model, waiting.pop())
     return [(sample.index, _reply(model, sample)) for sample in samples]

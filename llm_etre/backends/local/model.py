@@ -39,7 +39,8 @@ class LanguageModel:
         self.caches_prompt = config.model_type != "t5" or dtype == "float16" or not is_plain
         if not self.caches_prompt:
             absorb_cross_attention(self.network)
-        fuse(self.network)
+        if config.model_type != "rwkv":  # which rescales its weights in place
+            fuse(self.network)
         self.head = ExactHead(self.network.get_output_embeddings())
         # Others may add to their logits by column.
         self.has_plain_head = self.head.is_exact and config.model_type in ("t5", *map(str.lower, LLAMAS))
@@ -47,13 +48,19 @@ class LanguageModel:
 
         self.parameters = inspect.signature(self.network.forward).parameters
         self.cache_name = "cache" if "cache" in self.parameters else "past_key_values"
+        layers = DynamicCache(config=config).layers if self.is_causal else []
+        self.attends = not layers or any(isinstance(layer, DynamicLayer) for layer in layers)
         self.rope_switch = _rope_switch(config)
+        # RecurrentGemma keeps its state in its layers, where rows cannot be padded or dropped.
+        self.writes_alone = config.model_type == "recurrent_gemma"
+        # A pass of these writes into the network, where the other lane would read it.
+        self.takes_lanes = not (self.rope_switch or self.writes_alone)
         # A 4D mask replaces the model's own, so sliding windows, ALiBi and recurrent layers cannot take it.
         self.takes_tree = (
             self.is_causal
             and self.network.is_backend_compatible()
             and {"position_ids", "logits_to_keep", self.cache_name} <= self.parameters.keys()
-            and all(type(layer) is DynamicLayer for layer in DynamicCache(config=config).layers)
+            and all(type(layer) is DynamicLayer for layer in layers)
             and not self.rope_switch
         )
 
@@ -64,7 +71,9 @@ class LanguageModel:
             else [generation.eos_token_id]
         )
         self.end_tokens = {*ends, tokenizer.eos_token_id} - {None}
-        start = (generation.decoder_start_token_id, generation.forced_bos_token_id)
+        # As in transformers, a decoder that names no start begins with BOS.
+        first = generation.decoder_start_token_id
+        start = (generation.bos_token_id if first is None else first, generation.forced_bos_token_id)
         self.decoder_start = [token for token in start if token is not None]
 
         is_ours = on_cpu and dtype == "bfloat16" and (self.takes_tree or config.model_type == "t5")
@@ -108,7 +117,13 @@ def _rope_switch(config: Any) -> int | None:
 
 def _cache_width(config: Any) -> int:
     """About how many numbers the cache holds for one token."""
-    text = config.get_text_config()
-    heads = getattr(text, "num_attention_heads", 1)
-    head_size = getattr(text, "head_dim", None) or text.hidden_size // heads
-    return int(2 * text.num_hidden_layers * (getattr(text, "num_key_value_heads", None) or heads) * head_size)
+    text = config.get_text_config(decoder=True)
+    if getattr(text, "is_heterogeneous", False):  # Gemma 4's layers differ in their heads
+        return sum(map(_layer_width, text.per_layer_config))
+    return int(getattr(text, "num_hidden_layers", None) or 1) * _layer_width(text)
+
+
+def _layer_width(layer: Any) -> int:
+    heads = getattr(layer, "num_attention_heads", 1)
+    head_size = getattr(layer, "head_dim", None) or layer.hidden_size // heads
+    return int(2 * (getattr(layer, "num_key_value_heads", None) or heads) * head_size)

@@ -15,6 +15,12 @@ from llm_etre.errors import InputError, first_line
 Tokens: TypeAlias = "array[int]"  # a ninth of a list's memory, and it sorts the same way
 # What a chat template gets for today, so that a prompt is the same on every day. It is Llama 3's own default.
 TEMPLATE_DATE = datetime(2024, 7, 26)
+# A template can be handed data but no function, so a macro takes the place of transformers' clock.
+_CLOCK = (
+    "{% macro strftime_now(format) %}{% for part in format.replace('%-d', '%d').split('%') %}"
+    "{{ part if loop.first else date_parts.get(part[:1], '') + part[1:] }}{% endfor %}{% endmacro %}"
+)
+_DATE_PARTS = {code: TEMPLATE_DATE.strftime(f"%{code}") for code in "aAbBcdDeFHIjmMpSTuwxXyY"}
 
 
 class Prompter:
@@ -42,8 +48,14 @@ class Prompter:
             {"role": role, "content": [{"type": "text", "text": text}] if as_parts else text}
             for role, text in messages
         ]
+        template = self.tokenizer.get_chat_template()
+        dated = (
+            {"chat_template": _CLOCK + template, "date_parts": _DATE_PARTS}
+            if "strftime_now" in template
+            else {}
+        )
         rendered: str = self.tokenizer.apply_chat_template(
-            chat, tokenize=False, add_generation_prompt=True, strftime_now=TEMPLATE_DATE.strftime
+            chat, tokenize=False, add_generation_prompt=True, **dated
         )
         return rendered
 

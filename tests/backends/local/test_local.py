@@ -1,13 +1,16 @@
 import json
 import math
+import pickle
+from pathlib import Path
 from types import SimpleNamespace
 
+import families
 import pytest
 import tiny_models
 import torch
 import transformers as tf
 from conftest import DEMO_PAIRS, SENTENCE
-from reference import Reference, exchanges, predictor
+from reference import Reference, answers, exchanges, predictor
 
 from llm_etre import Pair, PromptPredictor, load_corpus
 from llm_etre.backends import Request
@@ -143,6 +146,28 @@ def test_a_changed_model_or_dtype_is_never_served_an_old_reply(tmp_path, cli):
 def test_a_model_that_thinks_first_generates(tmp_path):
     folder = tiny_models.save("llama", tmp_path / "m", chat=tiny_models.CHAT + "<think>")
     assert (predictor(folder).method, predictor(folder, reasoning=False).method) == ("generate", "score")
+
+
+def test_a_template_gets_the_same_date_on_every_day_and_the_key_covers_it(tiny):
+    today = "{% if strftime_now is defined %}{{ strftime_now('%d %b %Y, ') + strftime_now('%F') }}{% endif %}"
+    dated = predictor(tiny_models.save("llama", "m", chat=today + tiny_models.CHAT))
+    assert dated.backend.model.prompter.render([("user", "Hello")]).startswith("26 Jul 2024, 2024-07-26<s>")
+    assert dated.backend.identity["template_date"] == "2024-07-26"
+    assert set(predictor(tiny("llama")).backend.identity) == {"model", "revision", "dtype"}  # as released
+
+
+def test_a_multimodal_model_reads_its_processors_template_which_takes_only_parts():
+    folder = Path(families.save("mistral3", "m"))
+    (folder / "chat_template.jinja").unlink()
+    parts = "{% for m in messages %}[{% for part in m.content %}{{ part.text }}{% endfor %}]{% endfor %}"
+    (folder / "chat_template.json").write_text(json.dumps({"chat_template": parts}))
+    assert predictor(folder).backend.model.prompter.render([("user", "Hello")]) == "[Hello]"
+
+
+def test_a_copy_of_a_backend_loads_its_own_model(tiny):
+    backend, requests = predictor(tiny("llama")).backend, [Request((("user", "Hello"),), ("a", "b"))]
+    [reply] = answers(backend, requests)
+    assert answers(pickle.loads(pickle.dumps(backend)), requests)[0].logprobs == reply.logprobs
 
 
 def test_a_text_encoder_is_refused(tiny, cli):

@@ -1,7 +1,7 @@
 """The one of a few words, such as yes or no, that a reply gives."""
 
 import re
-from collections.abc import Sequence
+from functools import lru_cache
 
 from llm_etre.prompting.parsing.cleaning import clean
 from llm_etre.prompting.parsing.deciding import NEGATION, Claim, Weight, decide
@@ -9,7 +9,8 @@ from llm_etre.prompting.parsing.deciding import NEGATION, Claim, Weight, decide
 _SYNONYMS = {"yes": ("true", "correct"), "no": ("false", "incorrect")}
 
 
-def parse_choice(reply: str, choices: Sequence[str]) -> str | None:
+@lru_cache(256)  # most replies are one of a few, such as "Yes."
+def parse_choice(reply: str, choices: tuple[str, ...]) -> str | None:
     words = {word: choice for choice in choices for word in (choice.lower(), *_SYNONYMS.get(choice, ()))}
     pattern = re.compile(rf"(?<!\w)({'|'.join(map(re.escape, sorted(words, key=len, reverse=True)))})(?!\w)")
 

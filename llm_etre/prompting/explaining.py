@@ -15,6 +15,8 @@ def explain(prediction: Prediction, gold: str | None = None) -> str:
         if exchange.messages not in shown:
             shown.add(exchange.messages)
             lines += [f"{role}:\n{indent(text, '    ')}" for role, text in exchange.messages]
+        if exchange.reasoning:
+            lines.append(f"reasoning:\n{indent(exchange.reasoning, '    ')}")
         if exchange.reply is not None:
             lines.append(f"reply:\n{indent(exchange.reply, '    ')}")
         if exchange.probabilities:

@@ -10,7 +10,7 @@ from llm_etre.prompting.calibration import Calibration
 from llm_etre.prompting.conversations import ConversationRunner, samples_to_settle
 from llm_etre.prompting.questions import Case, Prompt
 from llm_etre.prompting.reading import Reader
-from llm_etre.prompting.verdicts import confidences, vote
+from llm_etre.prompting.verdicts import Answer, confidences, vote
 
 _UNWEIGHTED = "some votes were not weighted: the replies have no logprobs, and state no confidence"
 
@@ -63,10 +63,7 @@ class PromptPipeline:
                             paid.add(request)
                             tokens = reply.prompt_tokens, reply.completion_tokens
                             usage += Usage(int(tokens[0] > 0), *tokens, reply.seconds, reply.cost)
-                    read = answer.value, answer.probabilities, answer.status
-                    exchanges.append(
-                        Exchange(str(prompt.question), sample, request.messages, reply.text, *read)
-                    )
+                    exchanges.append(_exchange(prompt, sample, answer))
             if not note and self._runner.weighs_votes and verdict.label and not weights:
                 note = _UNWEIGHTED
             if not note and case.pair.document.fingerprint[:12] in self._calibrated_on:
@@ -103,3 +100,20 @@ class PromptPipeline:
         for (case, _), (answers, verdict) in zip(samples, judged, strict=True):
             case.answers.append(answers)
             case.verdicts.append(verdict)
+
+
+def _exchange(prompt: Prompt, sample: int, answer: Answer) -> Exchange:
+    request, reply = prompt.conversations[sample].turns[-1]
+    return Exchange(
+        str(prompt.question),
+        sample,
+        request.messages,
+        reply.text,
+        answer.value,
+        answer.probabilities,
+        answer.status,
+        reply.reasoning,
+        reply.served_model,
+        reply.fingerprint,
+        reply.default_temperature,
+    )

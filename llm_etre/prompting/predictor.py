@@ -11,7 +11,7 @@ from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 from llm_etre._util.hashing import fingerprint
 from llm_etre._util.settings import Settings, given, validate
 from llm_etre.algebra import Scheme, load_scheme
-from llm_etre.backends import Access, Backend, ModelSettings, open_backend
+from llm_etre.backends import Access, Backend, ModelSettings, adopt_backend, open_backend
 from llm_etre.backends.estimates import CostEstimator
 from llm_etre.backends.money import Budget, Estimate, Price, Pricing
 from llm_etre.backends.settings import DEFAULT_MODEL
@@ -139,22 +139,24 @@ class PromptPredictor:
         default = SAMPLING_TEMPERATURE if self.samples > 1 else 0.0
         self.temperature = default if strategy.temperature is None else strategy.temperature
 
-        own = {key: passed[key] for key in ModelSettings.model_fields if key in passed}
+        own = {key: passed[key] for key in ModelSettings.model_fields if key in passed and key != "model"}
         self.store = open_store(store)
-        if isinstance(model, str):
-            access = Access(Budget(max_cost, confirm), self.store.folder if self.store else None, api_key)
-            model = open_backend(validate(ModelSettings, own), access)
-        elif ignored := passed.keys() & {*own, "max_cost", "api_key"} - {"model", "max_tokens"}:
-            raise InputError(
-                f"{' and '.join(sorted(ignored))} cannot reach a Backend that is already made; "
-                "set that where you make it, or pass the model's name"
-            )
-        self.backend = model
+        access = Access(Budget(max_cost, confirm), self.store.folder if self.store else None, api_key)
+        self.backend = backend = (
+            open_backend(validate(ModelSettings, own | {"model": model}), access)
+            if isinstance(model, str)
+            else adopt_backend(model, access, own)
+        )
         self.max_tokens = validate(ModelSettings, {"max_tokens": max_tokens}).max_tokens
         self.method = self._choose_method(asked.method)
         self._title = progress if isinstance(progress, str) else self.name if progress else None
         self._runner = ConversationRunner(
-            self.renderer, self.method, self.temperature, self.max_tokens, model.thinks, not model.can_score
+            self.renderer,
+            self.method,
+            self.temperature,
+            self.max_tokens,
+            backend.thinks,
+            not backend.can_score,
         )
         if not isinstance(calibration, Calibration):
             self._use(find_calibration(calibration, self._subject))

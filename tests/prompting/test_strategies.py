@@ -7,7 +7,7 @@ import pytest
 from conftest import SENTENCE, numbered_pairs, write
 from mock_server import completion, prompt_of
 
-from llm_etre import InputError, Pair, PromptPredictor, load_corpus
+from llm_etre import InputError, Pair, PromptPredictor, RunStopped, load_corpus
 from llm_etre.backends import ModelSettings
 from llm_etre.prompting.predictor import PromptSettings
 
@@ -135,7 +135,7 @@ def test_every_setting_has_a_keyword_and_none_is_dropped(server):
     backend = PromptPredictor("openai:m", base_url=server.url).backend
     assert PromptPredictor(backend, max_tokens=7).describe()["max_tokens"] == 7
     for setting in ({"max_cost": 0}, {"api_key": "k"}, {"timeout": 5}):
-        with pytest.raises(InputError, match=f"{min(setting)} cannot reach"):
+        with pytest.raises(InputError, match=f"takes no {min(setting)}"):
             PromptPredictor(backend, **setting)
 
 
@@ -202,3 +202,27 @@ def test_explain(ask, server):
         "label: INCLUDES",
     ):
         assert part in out
+
+
+def test_explain_shows_the_servers_reasoning(ask, server):
+    server.script = lambda body: completion("before", reasoning="packing comes first")
+    out = ask(SENTENCE, "-s", "cot", "--explain").out
+    assert "reasoning:\n    packing comes first\nreply:\n    before" in out
+
+
+def test_max_cost_holds_for_a_users_own_backend():
+    class Mine:
+        identity, asked = "mine", 0
+
+        def complete(self, requests):
+            self.asked += len(requests)
+            return ["before"] * len(requests)
+
+    settings = {"price": {"input": 1000, "output": 1000}, "store": False}
+    pairs, backend = [Pair.from_marked(SENTENCE)], Mine()
+    with pytest.raises((InputError, RunStopped), match="max-cost"):
+        PromptPredictor(backend, "classification", max_cost=0.001, **settings).predict(pairs)
+    assert backend.asked == 0
+    assert (
+        PromptPredictor(backend, "classification", max_cost=1, **settings).predict(pairs)[0].label == "BEFORE"
+    )

@@ -72,7 +72,9 @@ def predict(
         job.refuse_leak(collection)
     if collection.problems.count:
         say(f"left out:\n{collection.problems}")
-    driver = Driver(job, collection, destination, cluster_of(workers, ray_address))
+    driver = Driver(
+        job, collection, destination, cluster_of(workers, ray_address), bool(choice.allow_mixed_models)
+    )
     if dry_run:
         print_estimates({collection.name: driver.estimate()})
         return

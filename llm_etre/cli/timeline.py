@@ -94,7 +94,9 @@ def timeline(
     job = TimelineJob(spec, own, not texts.is_collection, outputs, shown)
     card = job.predictor.model_card()
     destination = outputs.destination(lambda: (text.id for text in texts), card, overwrite)
-    driver = Driver(job, texts, destination, cluster_of(workers, ray_address))
+    driver = Driver(
+        job, texts, destination, cluster_of(workers, ray_address), bool(choice.allow_mixed_models)
+    )
     if texts.problems.count:
         say(f"left out:\n{texts.problems}")
     if dry_run:

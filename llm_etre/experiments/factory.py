@@ -9,7 +9,7 @@ from llm_etre._util.files import refuse_links, replacing
 from llm_etre._util.hashing import fingerprint
 from llm_etre._util.settings import given, validate
 from llm_etre.algebra import Scheme
-from llm_etre.backends import Access, Backend, ModelSettings, open_backend
+from llm_etre.backends import Access, Backend, ModelSettings, adopt_backend, open_backend
 from llm_etre.backends.money import Budget
 from llm_etre.backends.store import Store
 from llm_etre.documents import Pair
@@ -58,7 +58,8 @@ class CellFactory:
     def _prompted(self, cell: Cell, entry: ModelSettings | CodeEntry, scheme: Scheme) -> ModelSpec:
         experiment, name, base = self._experiment, cell.settings.model, self._experiment.path.parent
         if name not in self._backends and isinstance(entry, CodeEntry):
-            self._backends[name] = ModelSpec(entry.model, base=base).instance()
+            own = ModelSpec(entry.model, base=base).instance()
+            self._backends[name] = adopt_backend(own, self._access, {})  # under the run's budget
         elif name not in self._backends and isinstance(entry, ModelSettings):
             entry = entry.model_copy(update={"batch": True}) if self._batch else entry
             self._backends[name] = open_backend(entry, self._access, base)

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 from llm_etre._util.files import refuse_links, refuse_overwriting
 from llm_etre._util.progress import say
 from llm_etre.backends.money import Budget, Estimate
+from llm_etre.backends.served import refuse_mixed
+from llm_etre.backends.settings import ModelSettings
 from llm_etre.backends.store import open_store
 from llm_etre.corpora import load_corpus
 from llm_etre.documents import Corpus
@@ -198,7 +200,15 @@ class Runner:
         say(f"{cell.name}: {outcome}", warn=bool(tally.warning))
         if tally.stopped:
             raise RunStopped(tally.stopped)
+        self._refuse_mixed(cell)
         return not tally.unanswered
+
+    def _refuse_mixed(self, cell: Cell) -> None:
+        """One model's cells may have been run on different days, which no one backend has seen."""
+        if isinstance(cell.model, ModelSettings) and not cell.model.allow_mixed_models:
+            cells = (each for each in self.experiment.cells if each.settings.model == cell.settings.model)
+            entries = filter(None, map(self.current, cells))
+            refuse_mixed(served["model"] for entry in entries for served in entry.get("served", ()))
 
     def _load_corpus(self, source: str, scheme: str | None, sample: int | None, code: str | None) -> Corpus:
         experiment, base = self.experiment, self.experiment.path.parent

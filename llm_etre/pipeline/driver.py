@@ -8,6 +8,7 @@ from typing import Any, Generic, TypeVar
 
 from llm_etre._util.progress import progress, say
 from llm_etre.backends.money import Budget, Estimate
+from llm_etre.backends.served import refuse_mixed
 from llm_etre.documents import Pair
 from llm_etre.errors import InputError, RunStopped
 from llm_etre.pipeline.jobs import ChunkResult, Items, Job
@@ -38,12 +39,14 @@ class Driver(Generic[T]):
         items: Items[T],
         destination: Destination | None = None,
         cluster: Cluster | None = None,
+        allow_mixed: bool = True,
     ) -> None:
+        """A backend refuses a second model behind its name. `allow_mixed` is about resumed chunks."""
         if cluster and job.predictor.pricing:
             raise InputError("--workers is for local models; for a server, raise --concurrency")
         self._job, self._items, self._cluster = job, items, cluster
         self._destination = destination or Destination()
-        self.tally = Tally()
+        self._allow_mixed, self.tally = allow_mixed, Tally()
         self.values: list[Any] = []  # those that the destination keeps
         self.is_written = False  # it stays False where an earlier result is more complete
 
@@ -75,6 +78,8 @@ class Driver(Generic[T]):
                 advance(self.tally.items)
             for result in results:
                 self._refuse_stopped(result, writer)
+                if not self._allow_mixed:
+                    refuse_mixed(model for model, _ in (*self.tally.served, *result.tally.served))
                 for problem in result.problems:
                     say(f"left out: {problem}", warn=True)
                 writer.add(result)

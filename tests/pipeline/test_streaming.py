@@ -151,3 +151,18 @@ def test_two_ray_workers_equal_one_process_also_when_one_is_killed(cli, encoder,
         process.send_signal(signal.SIGCONT)
     assert process.wait(timeout=200) == 0, process.communicate()
     assert files("one") == files("two")
+
+
+def test_a_server_that_changes_its_model_between_commands_is_noticed(cli, ask, server, monkeypatch):
+    monkeypatch.setattr("llm_etre.pipeline.jobs.SERVER_CHUNK", 1)
+    command = (numbered_pairs(4), "-s", "classification", "-o", "p.csv")
+    model = f'[models.m]\nmodel = "openai:other"\nbase_url = "{server.url}"'
+    write("e.toml", f'input = "pairs.csv"\ngrid.strategy = ["classification", "cot"]\n{model}')
+    server.model = "old"
+    cli("run", "e.toml", "--only", "cot")
+    server.script = lambda body: error(401) if "Ship 2" in str(body) or "Ship 3" in str(body) else None
+    ask(*command, code=1)
+    server.model, server.script = "new", lambda body: None
+    assert "old and new" in ask(*command, code=1).err
+    ask(*command, "--allow-mixed-models")
+    assert "new and old" in cli("run", "e.toml", "--only", "classification", code=1).err

@@ -38,17 +38,11 @@ class _AbsentModel:
     identity: Mapping[str, object]
     can_score: bool
     thinks: bool
-    pricing: None = None
 
     def complete(self, requests: Sequence[Request]) -> Generator[Finished, None, None]:
         raise InputError(
             f"{self.cell}: the bundle lacks {len(requests)} replies; compare its versions with yours"
         )
-
-    submit = complete
-
-    def release(self) -> None:
-        """There is nothing to free."""
 
 
 def replay_bundle(bundle: str | Path, output: str | Path) -> Path:

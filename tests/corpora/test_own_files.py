@@ -244,7 +244,8 @@ def test_a_run_is_exported_with_its_labels(cli, ask, name):
 
 def test_overlapping_labels_are_refused_with_an_example(ask):
     write("labels.toml", '[labels]\nEARLY = {rule = "ss <"}\nBEFORE = {rule = "es <"}')
-    assert "both hold when ss is before, es is before" in ask(SENTENCE, "--scheme", "labels.toml", code=2).err
+    refusal = ask(SENTENCE, "--scheme", "labels.toml", code=2).err
+    assert "both hold when ss is before, ee is before, es is before" in refusal
 
 
 def test_a_classification_prompt_uses_the_schemes_words(ask, server):

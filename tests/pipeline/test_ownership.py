@@ -281,7 +281,7 @@ def test_a_bundle_holds_and_lists_just_what_the_run_read(cli, experiment):
     assert "lacks the key 'limit'" in cli("replay", "broken.zip", "-o", "broken", code=2).err
 
 
-def test_an_encoders_cell_follows_its_ids_columns_and_code(cli, tiny, monkeypatch):
+def test_an_encoders_cell_follows_its_ids_columns_weights_and_code(cli, tiny, monkeypatch):
     train_encoder(DEMO_PAIRS, "model", base=str(tiny("bert")), epochs=1)
     write("e.toml", 'input = "pairs.csv"\nmodels.m.model = "encoder:model"')
 
@@ -292,6 +292,9 @@ def test_an_encoders_cell_follows_its_ids_columns_and_code(cli, tiny, monkeypatc
     assert is_predicted("id,text", "a") and not is_predicted("id,text", "a")
     assert is_predicted("id,text", "b") and is_predicted("id,ward,text", "b,B2")
     assert [(row["doc_id"], row["ward"]) for row in read_rows("e/m.encoder.csv")] == [("b", "B2")]
+    other = train_encoder(DEMO_PAIRS, "other", base=str(tiny("bert")), epochs=1, seed=1).folder
+    (other / "model.safetensors").replace("model/model.safetensors")
+    assert is_predicted("id,ward,text", "b,B2")
     monkeypatch.setattr("llm_etre.experiments.runner.code_fingerprint", lambda: "with another default")
     assert is_predicted("id,ward,text", "b,B2")
 

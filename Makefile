@@ -21,7 +21,7 @@ bench: .venv/installed
 	for name in features timelines trials; do $(BIN)/python benchmarks/$$name.py $(BASE) || exit; done
 	for name in presets local api commands report loading encoder streaming; do $(BIN)/python benchmarks/$$name.py || exit; done
 
-# Needs no network and no corpora.
+# Needs no corpora, and downloads only the bundled model's base.
 gpu: .venv/installed
 	$(BIN)/python benchmarks/gpu.py
 

@@ -1,33 +1,35 @@
-"""Checks that a GPU's answers equal the CPU's, and times it. It needs no network and no corpora.
+"""Checks that a GPU's answers equal the CPU's, and times it. It needs no corpora.
 
     python benchmarks/gpu.py [--device cuda] [--pairs 2000]
 
-The models have real shapes and random weights. Exit 1 means that an answer differs.
+The language models have real shapes and random weights. The only download is the bundled model's base.
+Exit 1 means that an answer differs.
 """
 
 import argparse
 import random
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import torch
 from common import timed
 from operations import encoder_operations, matmul_peak, prompt_operations
 
-from llm_etre import EncoderPredictor, PromptPredictor, load_corpus, train_encoder
+from llm_etre import EncoderPredictor, PromptPredictor, load_corpus, make_timeline, train_encoder
 from llm_etre._util.files import PACKAGE
+from llm_etre.encoder.recipe import GENERAL
 
-# By the tiny models' names: the shapes of flan-t5-base, SmolLM2-135M and BERT-base.
-BASE = {"hidden_size": 768, "num_hidden_layers": 12, "num_attention_heads": 12, "intermediate_size": 3072}
+# By the tiny models' names: the shapes of flan-t5-base and SmolLM2-135M.
 SHAPES = {
     "t5": {"d_model": 768, "d_kv": 64, "d_ff": 2048, "num_layers": 12, "num_heads": 12},
     "llama": {"hidden_size": 576, "num_hidden_layers": 30, "num_attention_heads": 9, "num_key_value_heads": 3}
     | {"intermediate_size": 1536, "initializer_range": 0.02},
-    "bert": BASE | {"max_position_embeddings": 512},
 }
 TOLERANCE = {"float32": 1e-3, "bfloat16": 0.05}  # of a probability, against the CPU's float32
 DEMO = PACKAGE / "demo" / "pairs.csv"
+STORY = PACKAGE / "demo" / "story.txt"
 
 
 def many_pairs(count, folder):
@@ -79,6 +81,41 @@ def check_generation(model, pairs, device):
     return expected == got
 
 
+def check_timeline(device):
+    def timeline(where):
+        model = EncoderPredictor(device=where, dtype="float32", progress=False)
+        make_timeline(STORY, model)  # loads it
+        made, seconds = timed(lambda: make_timeline(STORY, model))
+        return [(each.event, each.date, each.factuality) for each in made.events], seconds
+
+    (expected, _), (got, seconds) = timeline("cpu"), timeline(device)
+    print(f"timeline: {'equal' if expected == got else 'DIFFERENT'}; {len(got)} events in {seconds:.2f} s")
+    return expected == got
+
+
+def check_training(folder, pairs, device):
+    """Devices draw different dropout, so their losses cannot be compared. The loss must fall, and the
+    checkpoint must answer alike on the CPU."""
+    results = []
+    for dtype in TOLERANCE:
+        trained = train_encoder(DEMO, folder / dtype, epochs=3, device=device, dtype=dtype)
+        first, *_, last = trained.checkpoint.history
+        results.append(last["loss"] < first["loss"])
+        print(
+            f"training, {dtype}: {'learns' if results[-1] else 'DOES NOT LEARN'} (loss {first['loss']} to "
+            f"{last['loss']}); {last['seconds']} s for three epochs on the demo's pairs"
+        )
+    return all([*results, check("trained model", partial(encoder, trained.folder), pairs, device)])
+
+
+def prompted(model, device, dtype):
+    return PromptPredictor(model, "both-orders", device=device, dtype=dtype, store=False, progress=False)
+
+
+def encoder(path, device, dtype):
+    return EncoderPredictor(path, device=device, dtype=dtype, progress=False)
+
+
 def main():
     import tiny_models
 
@@ -89,28 +126,13 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         (texts := Path(scratch, "texts")).mkdir()
         pairs = many_pairs(args.pairs, texts)
-        folders = {
-            kind: tiny_models.save(kind, Path(scratch, kind), **shape) for kind, shape in SHAPES.items()
-        }
-        for kind in ("t5", "llama"):
-
-            def prompted(device, dtype, model=f"hf:{folders[kind]}"):
-                return PromptPredictor(
-                    model, "both-orders", device=device, dtype=dtype, store=False, progress=False
-                )
-
-            results.append(check(kind, prompted, pairs, args.device))
-            results.append(check_generation(f"hf:{folders[kind]}", pairs, args.device))
-
-        trained = train_encoder(
-            DEMO, Path(scratch, "trained"), base=str(folders["bert"]), epochs=2, device=args.device
-        )
-        print(f"training: {trained.checkpoint.history[-1]['seconds']} s for two epochs on the demo's pairs")
-
-        def encoder(device, dtype):
-            return EncoderPredictor(trained.folder, device=device, dtype=dtype, progress=False)
-
-        results.append(check("encoder", encoder, pairs, args.device))
+        for kind, shape in SHAPES.items():
+            model = f"hf:{tiny_models.save(kind, Path(scratch, kind), **shape)}"
+            results.append(check(kind, partial(prompted, model), pairs, args.device))
+            results.append(check_generation(model, pairs, args.device))
+        results.append(check("bundled model", partial(encoder, GENERAL), pairs, args.device))
+        results.append(check_timeline(args.device))
+        results.append(check_training(Path(scratch), pairs, args.device))
     sys.exit(0 if all(results) else 1)
 
 

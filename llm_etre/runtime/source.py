@@ -31,6 +31,9 @@ class Source:
         # Unset, trust_remote_code can prompt on stdin.
         return {"trust_remote_code": False} | ({} if self.is_folder else {"revision": self.revision})
 
+    def config_text(self) -> str:
+        return read_text(self.folder / _SETTINGS[0])
+
     def chat_template(self) -> str:
         """The text in which the chat template stands; empty if the model has none."""
         config, template, processor = (

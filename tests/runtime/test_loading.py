@@ -18,12 +18,13 @@ from fake_devices import FakeDevices
 from reference import answers, predictor
 from transformers.integrations import hub_kernels
 
-from llm_etre import InputError
+from llm_etre import EncoderPredictor, InputError, Pair, train_encoder
 from llm_etre.backends import Request
 from llm_etre.runtime.loading import loading
 from llm_etre.runtime.process import ENVIRONMENT
 
 ASKED = [Request((("user", "She packed and left"),), ("a", "b"))]
+QUICK = {"epochs": 1, "fraction": 0.2, "dtype": "float32"}
 
 
 def edit(folder, file="config.json", part=None, **changes):
@@ -78,11 +79,13 @@ def test_a_kernel_that_a_config_names_gives_way_to_torchs_own(fetched, family, p
     assert not fetched
 
 
-def test_an_architecture_built_from_its_config_fetches_no_kernel(fetched):
-    edit(tiny_models.save("modernbert", "m"), attn_implementation="someone/kernel")
-    with loading("m"):
-        encoder = tf.AutoModel.from_config(tf.AutoConfig.from_pretrained("m"))
-    assert (encoder.config._attn_implementation, fetched) == ("sdpa", [])
+def test_an_encoders_base_and_checkpoint_fetch_no_kernel(fetched):
+    edit(tiny_models.save("modernbert", "base"), attn_implementation="someone/kernel")
+    pairs = [Pair.from_marked(SENTENCE)]
+    [expected] = train_encoder(DEMO_PAIRS, "m", base="base", **QUICK).predict(pairs)
+    edit("m", attn_implementation="someone/kernel")
+    assert EncoderPredictor("m", dtype="float32").predict(pairs)[0].probabilities == expected.probabilities
+    assert not fetched
 
 
 def test_a_layer_that_asks_for_a_kernel_is_refused(fetched):
@@ -134,6 +137,19 @@ def test_a_model_that_cannot_load_takes_one_line_with_its_cause(cli, changes, ca
     assert line.startswith("error: cannot load the model m: ") and cause in line
 
 
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"num_hidden_layers": 3}, "they lack encoder.layer.2"),
+        ({"model_type": "distilbert", "dim": 32, "n_heads": 4}, "its weights do not"),
+        ({"intermediate_size": 8}, "do not have the shapes"),
+    ],
+)
+def test_an_encoder_never_trains_from_weights_that_do_not_match(cli, changes, cause):
+    edit(tiny_models.save("bert", "base"), **changes)
+    assert cause in cli("train", DEMO_PAIRS, "--base", "base", "-o", "m", code=2).err
+
+
 def save_deberta(folder):
     """As DeBERTa-v3 is published: its tokenizer is a SentencePiece file alone."""
     config = tf.DebertaV2Config(vocab_size=300, relative_attention=True, **tiny_models.SMALL)
@@ -153,12 +169,11 @@ def save_deberta(folder):
 
 def test_a_sentencepiece_tokenizer_loads_or_names_its_package(monkeypatch):
     folder = save_deberta("m")
-    with loading("m"):
-        tokenizer = tf.AutoTokenizer.from_pretrained(folder)
+    tokenizer = train_encoder(DEMO_PAIRS, "trained", base=folder, **QUICK).network.inputs.tokenizer
     assert tokenizer.decode(tokenizer.encode("the ship")) == "[CLS] the ship[SEP]"
     monkeypatch.setitem(sys.modules, "sentencepiece", None)
-    with pytest.raises(InputError, match="pip install sentencepiece"), loading("m"):
-        tf.AutoTokenizer.from_pretrained(folder)
+    with pytest.raises(InputError, match="pip install sentencepiece"):
+        train_encoder(DEMO_PAIRS, "other", base=folder, **QUICK)
 
 
 HOST = """
@@ -179,6 +194,7 @@ def state():
 
 before, pairs = state(), [llm_etre.Pair.from_marked("She <e1>packed</e1> and <e2>left</e2>.")]
 llm_etre.PromptPredictor(sys.argv[1], "unified", store=False).predict(pairs)
+llm_etre.EncoderPredictor(sys.argv[2]).predict(pairs)
 assert state() == before, (set(os.environ.items()) ^ set(before[0].items()), calls)
 llm_etre.tune_process()
 assert "gc" in calls and (os.environ["LRU_CACHE_CAPACITY"], os.environ["USE_HUB_KERNELS"]) == ("16", "YES")
@@ -187,5 +203,6 @@ assert "gc" in calls and (os.environ["LRU_CACHE_CAPACITY"], os.environ["USE_HUB_
 
 def test_only_tune_process_changes_the_host_process(tiny):
     environment = {name: value for name, value in os.environ.items() if name not in ENVIRONMENT}
-    command = [sys.executable, "-c", HOST, f"hf:{tiny('llama')}"]
+    train_encoder(DEMO_PAIRS, "m", base=str(tiny("bert")), **QUICK)
+    command = [sys.executable, "-c", HOST, f"hf:{tiny('llama')}", "m"]
     subprocess.run(command, env=environment | {"USE_HUB_KERNELS": "YES"}, check=True)

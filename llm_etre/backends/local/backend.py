@@ -1,5 +1,6 @@
 """The local backend. It loads its model only when a reply is missing from the store."""
 
+import re
 import threading
 import time
 from collections.abc import Callable, Generator, Mapping, Sequence
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
 
 # What a chat template writes when the model reasons before it answers.
 THINKING = ("<think>", "enable_thinking", "<|channel|>", "[THINK]")
+# Configs whose replies depended on the rest of their batch in version 1 of the batching.
+MENDED = re.compile(r'type"\s*:\s*"(longrope|su|mamba2?|falcon_mamba|recurrent_gemma)"')
 BRIEF_REPLY = 16  # tokens
 
 
@@ -46,9 +49,16 @@ class LocalBackend:
     @cached_property
     def identity(self) -> Mapping[str, object]:
         # The revision covers the tokenizer and its chat template, but not the date that a template asks for.
-        known = {"model": f"hf:{self.source.name}", "revision": self.source.revision, "dtype": self.dtype}
-        is_dated = "strftime_now" in self.source.chat_template()
-        return known | ({"template_date": TEMPLATE_DATE.date().isoformat()} if is_dated else {})
+        known: dict[str, object] = {
+            "model": f"hf:{self.source.name}",
+            "revision": self.source.revision,
+            "dtype": self.dtype,
+        }
+        if "strftime_now" in self.source.chat_template():
+            known["template_date"] = TEMPLATE_DATE.date().isoformat()
+        if MENDED.search(self.source.config_text()):
+            known["batching"] = 2
+        return known
 
     @cached_property
     def thinks(self) -> bool:

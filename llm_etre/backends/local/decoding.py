@@ -33,8 +33,8 @@ class Decoding:
     _output_class: Any  # the encoder's own
 
     def __init__(self, model: LanguageModel, prompts: Sequence[Tokens], rows: Sequence[int]) -> None:
-        if model.cache_name not in model.parameters:
-            raise InputError("this model keeps no attention cache: it can score choices, but not generate")
+        if model.cache_name not in model.parameters or model.network.config.model_type == "minimax":
+            raise InputError("this model keeps no standard cache: it can score choices, but not generate")
         self._model = model
         if model.takes_tree:
             self._read_tree(prompts, rows)

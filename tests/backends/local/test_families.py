@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from reference import Reference, answers, predictor
 
+from llm_etre import InputError
 from llm_etre.backends import Request
 from llm_etre.backends.local import generation
 from llm_etre.runtime.attention import use_matmul_attention
@@ -70,6 +71,15 @@ def compare(folder):
 @pytest.mark.parametrize("family", PREFIX_TREE.split() + PADDED.split())
 def test_a_family_equals_its_plain_forward_pass(family):
     assert compare(families.save(family, "m")).takes_tree == (family in PREFIX_TREE.split())
+
+
+@pytest.mark.parametrize("family", ["rwkv", "minimax"])
+def test_a_family_with_a_cache_of_its_own_scores_but_does_not_write(family):
+    backend, reference = predictor(families.save(family, "m")).backend, Reference("m")
+    expected = [p for part in SCORED for r in part for p in reference.logprobs(r.messages, r.choices)]
+    assert scores(backend) == pytest.approx(expected, abs=1e-3)
+    with pytest.raises(InputError, match="can score choices, but not generate"):
+        answers(backend, WRITTEN)
 
 
 @pytest.mark.parametrize("family", ["phi3", "mamba2", "gemma4", "llama", "t5gemma"])

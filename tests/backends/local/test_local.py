@@ -156,6 +156,12 @@ def test_a_template_gets_the_same_date_on_every_day_and_the_key_covers_it(tiny):
     assert set(predictor(tiny("llama")).backend.identity) == {"model", "revision", "dtype"}  # as released
 
 
+@pytest.mark.parametrize("family", ["phi3", "mamba2", "recurrent_gemma", "phi", "jamba"])
+def test_only_models_whose_replies_depended_on_their_batch_get_new_keys(family):
+    identity = predictor(families.save(family, "m")).backend.identity
+    assert ("batching" in identity) == (family not in ("phi", "jamba"))
+
+
 def test_a_multimodal_model_reads_its_processors_template_which_takes_only_parts():
     folder = Path(families.save("mistral3", "m"))
     (folder / "chat_template.jinja").unlink()

@@ -14,7 +14,7 @@ from unittest.mock import patch
 
 from transformers import PreTrainedConfig
 from transformers.integrations import hub_kernels
-from transformers.quantizers import AutoHfQuantizer
+from transformers.quantizers.auto import AutoHfQuantizer
 
 # The second keeps a model with only .bin weights from calling a remote converter.
 SWITCHES = {"USE_HUB_KERNELS": "NO", "DISABLE_SAFETENSORS_CONVERSION": "1"}

@@ -36,10 +36,12 @@ if TYPE_CHECKING:
     from llm_etre.prompting.finetuning import export_chats as export_chats
     from llm_etre.prompting.predictor import PromptPredictor as PromptPredictor
     from llm_etre.runtime.process import tune_process as tune_process
+    from llm_etre.timeline.api import make_chronology as make_chronology
     from llm_etre.timeline.api import make_timeline as make_timeline
     from llm_etre.timeline.api import make_timelines as make_timelines
     from llm_etre.timeline.api import save_sheet as save_sheet
     from llm_etre.timeline.api import save_timelines as save_timelines
+    from llm_etre.timeline.chronology.result import Chronology as Chronology
     from llm_etre.timeline.result import Timeline as Timeline
     from llm_etre.timeline.scoring import score_timelines as score_timelines
 
@@ -78,6 +80,8 @@ _EXPORTS = {
     "make_timelines": "timeline.api",
     "save_timelines": "timeline.api",
     "save_sheet": "timeline.api",
+    "make_chronology": "timeline.api",
+    "Chronology": "timeline.chronology.result",
     "Timeline": "timeline.result",
     "score_timelines": "timeline.scoring",
     "export_chats": "prompting.finetuning",

@@ -53,14 +53,23 @@ def refuse_larger(path: Path, megabytes: int, fix: str) -> None:
         raise InputError(f"{path} is larger than {megabytes:,} MB; {fix}")
 
 
-def read_text(path: Path) -> str:
+def read_bytes(path: Path) -> bytes:
     try:
-        return path.read_bytes().decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{path}, line {line}: not UTF-8 text; save the file as UTF-8") from None
+        return path.read_bytes()
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
+
+
+def read_text(path: Path) -> str:
+    return decoded(read_bytes(path), f"{path}, ")
+
+
+def decoded(data: bytes, prefix: str = "") -> str:
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{prefix}line {line}: not UTF-8 text; save the file as UTF-8") from None
 
 
 @contextmanager

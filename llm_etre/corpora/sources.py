@@ -5,9 +5,9 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -24,6 +24,7 @@ from llm_etre._util.tables import (
     column_name,
     header_of,
 )
+from llm_etre.corpora import extraction
 from llm_etre.corpora.markup import is_markup, read_markup
 from llm_etre.corpora.rows import is_extra, offset_column, row_id
 from llm_etre.corpora.timeml import TimeML, read_timeml
@@ -35,6 +36,9 @@ if TYPE_CHECKING:
 
 Input: TypeAlias = "str | Path | pandas.DataFrame | Corpus"
 TIMEML, PLAIN = (".tml", ".xml"), (".txt", ".md")
+# Formats that are not read, each with one that its programs can save.
+_SAVE_AS = dict.fromkeys((".xls", ".ods"), ".xlsx or .csv") | dict.fromkeys((".doc", ".odt", ".rtf"), ".docx")
+_SAVE_AS |= {".msg": ".eml", ".zip": "a folder"}
 MAX_DOCUMENT = 20  # megabytes
 LONGEST_NAME = 8  # words; more with no full stop are a text
 LISTED_FILES = 10
@@ -48,12 +52,16 @@ class Record:
     extra: Mapping[str, object] = field(default_factory=dict)
     timeml: TimeML | None = None
     number: int = 0  # its position in the table
+    file: str = ""  # its path within the input; an attachment's goes on from its mail's
 
 
 class Source:
-    """Can be read any number of times. What is no record comes as an error, so that reading can go on."""
+    """Can be read any number of times. What is no record comes as an error, so that reading can go on.
 
-    def __init__(self, source: Input, base: Path = Path()) -> None:
+    Word, PDF, HTML, mail and a folder's logs hold no marked pairs, so they are read only if it `extracts`.
+    """
+
+    def __init__(self, source: Input, base: Path = Path(), extracts: bool = False) -> None:
         if not (isinstance(source, str | Path) or hasattr(source, "itertuples")):
             raise InputError(f"cannot read a {type(source).__name__}; give a path, a text or a DataFrame")
         self._frame = None if isinstance(source, str | Path | Corpus) else source
@@ -74,7 +82,13 @@ class Source:
                 f"no such file or folder: {path}" + (f"; did you mean {near}?" if near else hint)
             )
         # Listed once, so that a file that arrives during a run is no part of it.
-        self._files = _listed(self.path) if self.path and self.is_folder else list(filter(None, [self.path]))
+        self._files = list(filter(None, [self.path]))
+        if self.path and self.is_folder:
+            self._files = _listed(
+                self.path, SUFFIXES + TIMEML + PLAIN + (".log", *extraction.SUFFIXES) * extracts
+            )
+        self._extracts = extracts
+        self._extracted: dict[Path, list[Record] | InputError] = {}  # slow to read again, and small as text
 
     @property
     def is_folder(self) -> bool:
@@ -90,16 +104,29 @@ class Source:
         elif self.path is None:
             yield Record("", "text", {"text": self._text})
         elif not self.is_folder:
-            yield from _file_records(
-                self.path, "stdin" if self.name == "stdin" else self.path, self.path.stem, ""
-            )
+            is_piped = self.name == "stdin"
+            for record in self._records(self.path, "stdin" if is_piped else self.path, self.path.stem, ""):
+                yield record if is_piped else _in_file(record, self.name)
         else:
             for path in self._files:
-                id = path.relative_to(self.path).with_suffix("").as_posix()
+                id = (relative := path.relative_to(self.path)).with_suffix("").as_posix()
                 try:
-                    yield from _file_records(path, path, id, f"{id}:")
+                    for record in self._records(path, path, id, f"{id}:"):
+                        yield _in_file(record, relative.as_posix())
                 except InputError as error:
                     yield error
+
+    def _records(self, path: Path, name: object, id: str, prefix: str) -> Iterable[Record | InputError]:
+        if not (self._extracts and path.suffix.lower() in extraction.SUFFIXES):
+            return _file_records(path, name, id, prefix)
+        if path not in self._extracted:
+            try:
+                self._extracted[path] = list(_extracted_records(path, name, id))
+            except InputError as error:
+                self._extracted[path] = InputError(str(error))  # without the traceback, which holds the file
+        if isinstance(records := self._extracted[path], InputError):
+            raise records
+        return records
 
     def stamp(self) -> str:
         """A hash of its files' names and content."""
@@ -127,7 +154,7 @@ def _nearest(path: Path) -> Path | None:
     return None
 
 
-def _listed(root: Path) -> list[Path]:
+def _listed(root: Path, suffixes: tuple[str, ...]) -> list[Path]:
     """All that we can read, at any depth. The rest is named, but for hidden files and spreadsheets' locks."""
     files: list[Path] = []
     unread: dict[str, list[Path]] = {}
@@ -139,20 +166,34 @@ def _listed(root: Path) -> list[Path]:
         ):
             if path.is_symlink() and (path.is_dir() or leaves(path, root)):
                 unread.setdefault("a link to a folder, or out of this one", []).append(path)
-            elif path.name.lower().endswith(SUFFIXES + TIMEML + PLAIN):
+            elif path.name.lower().endswith(suffixes):
                 files.append(path)
             else:
-                unread.setdefault("not text (.txt, .md), a table or TimeML", []).append(path)
+                unread.setdefault(f"not one of {' '.join(suffixes)}", []).append(path)
     for reason, paths in unread.items():
         more = f" and {len(paths) - LISTED_FILES} more" * (len(paths) > LISTED_FILES)
         say(f"skipped, as {reason}: {', '.join(map(str, paths[:LISTED_FILES]))}{more}", warn=True)
     return files
 
 
+def _in_file(record: Record | InputError, file: str) -> Record | InputError:
+    return record if isinstance(record, InputError) else replace(record, file=file + record.file)
+
+
+def _extracted_records(path: Path, name: object, id: str) -> Iterator[Record]:
+    for part, found in extraction.extract(path):
+        for warning in found.warnings:
+            say(f"{name}{part}: {warning}", warn=True)
+        row = {"text": found.text, "date": found.date or ""}
+        yield Record(f"{name}{part}", id + os.path.splitext(part)[0], row, file=part)  # noqa: PTH122
+
+
 def _file_records(path: Path, name: object, id: str, prefix: str) -> Iterator[Record | InputError]:
     suffix = path.suffix.lower()
-    if suffix in (".xls", ".ods", ".docx", ".pdf", ".zip"):
-        raise InputError(f"{name}: cannot read {suffix} files; save it as .xlsx, .csv or .txt")
+    if suffix in _SAVE_AS:
+        raise InputError(f"{name}: cannot read {suffix} files; save it as {_SAVE_AS[suffix]}")
+    if suffix in (".docx", ".pdf"):
+        raise InputError(f"{name}: only `timeline` reads {suffix} files; save it as .xlsx, .csv or .txt")
     if suffix in PLAIN and is_markup(path):  # without its labels, which are for `score` and `train`
         refuse_larger(path, MAX_DOCUMENT, "split it into several files")
         for document in (text.document for text in read_markup(path)):
@@ -212,6 +253,7 @@ def _spool_stdin(folder: Path) -> Path:
         b"<?xml": ".tml",
         b"<TimeML": ".tml",
         b"PK\x03": ".xlsx",
+        b"%PDF-": ".pdf",
     }
     return path.rename(
         path.with_suffix(next((s for sign, s in endings.items() if start.startswith(sign)), ""))

@@ -32,6 +32,7 @@ class Target:
     joint: str = ""
     foot: str = ""
     unanswered: Callable[[Path], int] = lambda _: 0  # in an earlier file that no manifest lists
+    is_scratch: bool = False  # it only ever has its partial name, for `finish` to read
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,9 @@ class Destination:
     earlier: Callable[[Owner], Iterable[Path]] = lambda _: ()
     was_ours: Recogniser = lambda _: False
     keep: Callable[[list[Any]], list[Any]] = lambda values: values  # JSON, if any file grows
-    finish: Callable[[list[Any]], Mapping[Path, str]] = lambda _: {}  # files made from the kept values
+    finish: Callable[[list[Any]], Mapping[Path, str | bytes]] = (
+        lambda _: {}
+    )  # files made from the kept values
     overwrite: bool = False
     kind: str = "predictions"  # these two are as in Owner
     is_bare: bool = False
@@ -69,15 +72,17 @@ class Destination:
         )
 
 
+def partial_path(path: Path) -> Path:
+    return path.with_name(f"{path.name}.partial")
+
+
 class Writer:
     """`done` chunks are written; `tally` and `kept` are theirs. `run` stands for all that they depend on."""
 
     def __init__(self, destination: Destination, run: str) -> None:
         self._destination, self._run = destination, run
         self.done, self.tally, self.kept = 0, Tally(), list[Any]()
-        self._partial = {
-            t.path: t.path.with_name(f"{t.path.name}.partial") for t in destination.growing if t.path
-        }
+        self._partial = {t.path: partial_path(t.path) for t in destination.growing if t.path}
         first = next(iter(self._partial), None)
         self._notes = first and first.with_name(f".{first.name}.progress")
         self._staged = first and first.with_name(f".{first.name}.staged")  # the chunks' whole files
@@ -140,7 +145,7 @@ class Writer:
             say(f"{better} stays as it is, since it is more complete{self.whereabouts}", warn=True)
             return False
 
-        finished = dict(self._partial)
+        finished = {t.path: self._partial[t.path] for t in destination.growing if t.path and not t.is_scratch}
         if shared and self._staged:
             staged = (path for path in self._staged.rglob("*") if path.is_file())
             finished |= {shared.root / path.relative_to(self._staged): path for path in staged}
@@ -215,9 +220,9 @@ class Writer:
 
 
 def _by_owner(
-    texts: Mapping[Path, str], destination: Destination, shared: Owner | None
-) -> Iterable[tuple[Owner, dict[Path, str]]]:
-    groups: dict[Owner, dict[Path, str]] = {}
+    texts: Mapping[Path, str | bytes], destination: Destination, shared: Owner | None
+) -> Iterable[tuple[Owner, dict[Path, str | bytes]]]:
+    groups: dict[Owner, dict[Path, str | bytes]] = {}
     for path, text in texts.items():
         groups.setdefault(destination.owner(path, shared), {})[path] = text
     return groups.items()

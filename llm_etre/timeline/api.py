@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import date as Date
+from itertools import chain
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -22,6 +23,8 @@ from llm_etre.predictors.factory import Model, ModelSpec
 from llm_etre.predictors.options import ModelOptions, spelled_out
 from llm_etre.predictors.protocol import Detector
 from llm_etre.timeline import sheet
+from llm_etre.timeline.chronology.building import build_chronology, summary_record
+from llm_etre.timeline.chronology.result import Chronology
 from llm_etre.timeline.job import TimelineJob
 from llm_etre.timeline.making import Options
 from llm_etre.timeline.outputs import Outputs
@@ -80,6 +83,16 @@ def make_timelines(
     if texts.problems.count:
         say(f"left out:\n{texts.problems}", warn=True)
     return _timelines(_job(model, dict(options), is_lone=False), texts, cluster_of(workers, ray_address))
+
+
+def make_chronology(timelines: Timeline | Iterable[Timeline]) -> Chronology:
+    """The events of all the timelines in one order, with the mentions of one event as one entry."""
+    if isinstance(timelines, str | Path):
+        raise TypeError("make_chronology takes timelines, as in make_chronology(make_timelines(folder))")
+    every = iter([timelines] if isinstance(timelines, Timeline) else timelines)
+    if (first := next(every, None)) is None:
+        raise InputError("there are no timelines to make a chronology of")
+    return build_chronology(map(summary_record, chain([first], every)), first.model_card)
 
 
 def save_timelines(

@@ -12,7 +12,7 @@ from llm_etre.documents import Event, Span
 from llm_etre.timeline.result import Relation, Timeline
 
 HAPPENED, NEGATED, PLANNED, HYPOTHETICAL = Factuality
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 BAR_WIDTH = 24
 _MARKS = {HAPPENED: "#", NEGATED: "x", PLANNED: ">", HYPOTHETICAL: "?"}
 LEGEND = "# happened   x negated   > planned   ? hypothetical   . where the text leaves its start open"
@@ -67,6 +67,7 @@ def as_json(timeline: Timeline, asked: Sequence[Relation] = (), indent: int | No
     data = {
         "format": FORMAT_VERSION,
         "doc_id": timeline.document.id,
+        "file": timeline.file or None,
         "date": timeline.date,
         "scheme": timeline.scheme.name,
         "model": asdict(timeline.model_card),

@@ -60,7 +60,7 @@ class TimelineMaker:
         pairs = [pair for each in every if isinstance(each, _Read) for pair in each.pairs]
         answers, stopped = predict_all(predictor, pairs) if pairs else ([], "")
         batch, remaining = TimelineBatch(stopped=stopped), iter(answers)
-        for each in every:
+        for text, each in zip(texts, every, strict=True):
             if isinstance(each, InputError):
                 batch.timelines.append(each)
                 continue
@@ -73,7 +73,7 @@ class TimelineMaker:
                 sum(p.status in UNANSWERED for p in own),
                 same_events(each.annotation, each.reading),
             )
-            batch.timelines.append(replace(timeline, unanswered=unanswered, same_events=same))
+            batch.timelines.append(replace(timeline, unanswered=unanswered, same_events=same, file=text.file))
             batch.predictions += own
         return batch
 

@@ -1,18 +1,22 @@
 """Where timelines go. Each output is some files that grow by a piece for every document."""
 
 import io
+import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from llm_etre._util.tables import unclashing, write_table
 from llm_etre.corpora.export import safe_name
 from llm_etre.errors import InputError
 from llm_etre.model_card import ModelCard
 from llm_etre.pipeline.jobs import ChunkResult
-from llm_etre.pipeline.writing import Destination, Target
+from llm_etre.pipeline.writing import Destination, Target, partial_path
 from llm_etre.timeline import formats, page
+from llm_etre.timeline.chronology.building import build_chronology, summary_record
+from llm_etre.timeline.chronology.workbook import workbook
 from llm_etre.timeline.recognising import earlier_documents, is_our_document, is_ours
 from llm_etre.timeline.result import EVENT_COLUMNS, RELATION_COLUMNS, Relation, Row, Timeline
 from llm_etre.timeline.sheet import Sheet, is_blank
@@ -25,6 +29,8 @@ _KINDS = {
     ".htm": "page",
     ".tml": "timeml",
 }
+_SUMMARIES = ".summaries.jsonl"  # all that the files below are made from, once every document is in it
+_OF_ALL = {"chronology": "chronology.csv", "workbook": "chronology.xlsx", "index": "index.html"}
 
 
 @dataclass(frozen=True)
@@ -61,28 +67,35 @@ class Outputs:
         """Each with its kind."""
         files = [("relations", self.relations)] if self.relations else []
         if folder := self.folder:
-            named = {"events": "events.csv", "relations": "relations.csv", "index": "index.html"}
+            named = {"events": "events.csv", "relations": "relations.csv", "summaries": _SUMMARIES}
             return [(kind, folder / name) for kind, name in named.items()] + files
         return [(_KINDS[self.output.suffix.lower()], self.output), *files] if self.output else files
 
     @property
     def paths(self) -> list[Path]:
-        return [path for _, path in self.files] + ([self.sheet.path] if self.sheet else [])
+        of_all = [self.folder / name for name in _OF_ALL.values()] if self.folder else []
+        return [path for _, path in self.files] + of_all + ([self.sheet.path] if self.sheet else [])
 
     def destination(self, ids: Callable[[], Iterable[str]], card: ModelCard, overwrite: bool) -> Destination:
         """`ids` gives those of the documents."""
         heads = {"events": self._events([], True), "relations": _table(RELATION_COLUMNS, [], True)}
-        heads |= {"index": page.index_head(self.name, card), "json": "[\n" * self.is_collection}
-        feet = {"index": page.INDEX_FOOT, "json": "\n]\n" if self.is_collection else "\n"}
+        heads |= {"json": "[\n" * self.is_collection}
+        feet = {"json": "\n]\n" if self.is_collection else "\n"}
         folder, sheet = self.folder, self.sheet
 
         def whole() -> Iterator[Target]:
             if folder:
+                for kind, name in _OF_ALL.items():
+                    yield Target(folder / name, partial(is_ours, kind, self.columns))
                 for number, id in enumerate(ids()):
                     path = folder / _page_name(id, number)
                     yield from (Target(each, is_our_document) for each in (path, path.with_suffix(".tml")))
             if sheet:
                 yield Target(sheet.path, is_blank)
+
+        def finish(drawn: list[Any]) -> dict[Path, str | bytes]:
+            files = self._of_all(folder, card) if folder else {}
+            return files | ({sheet.path: sheet.text(drawn)} if sheet else {})
 
         return Destination(
             [
@@ -92,6 +105,7 @@ class Outputs:
                     heads.get(kind, ""),
                     ",\n" * (kind == "json"),
                     feet.get(kind, ""),
+                    is_scratch=kind == "summaries",
                 )
                 for kind, path in self.files
             ],
@@ -100,7 +114,7 @@ class Outputs:
             earlier_documents,
             is_our_document,
             keep=lambda drawn: sheet.merged(drawn) if sheet else [],
-            finish=lambda drawn: {sheet.path: sheet.text(drawn)} if sheet else {},
+            finish=finish,
             overwrite=overwrite,
             kind="timeline",
         )
@@ -123,13 +137,24 @@ class Outputs:
                 return self._events(timeline.event_rows(), False)
             case "relations":
                 return _table(RELATION_COLUMNS, timeline.relation_rows([*timeline.relations, *asked]), False)
-            case "index":
-                return page.index_row(timeline, _page_name(timeline.document.id, number))
+            case "summaries":
+                record = summary_record(timeline, _page_name(timeline.document.id, number))
+                return json.dumps(record, default=str) + "\n"
             case "json":
                 return formats.as_json(timeline, asked, indent=1)
             case "jsonl":
                 return formats.as_json(timeline, asked) + "\n"
         return page.page(timeline) if kind == "page" else formats.as_timeml(timeline)
+
+    def _of_all(self, folder: Path, card: ModelCard) -> dict[Path, str | bytes]:
+        with partial_path(folder / _SUMMARIES).open("rb") as file:
+            chronology = build_chronology(map(json.loads, file), card)
+        files: dict[str, str | bytes] = {
+            "chronology": _table(chronology.columns, chronology.rows(), True),
+            "workbook": workbook(chronology),
+            "index": page.index(self.name, chronology),
+        }
+        return {folder / _OF_ALL[kind]: content for kind, content in files.items()}
 
     def _events(self, rows: Sequence[Row], header: bool) -> str:
         return _table([*EVENT_COLUMNS, *unclashing(self.columns, EVENT_COLUMNS).values()], rows, header)

@@ -8,7 +8,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
 
 from llm_etre.algebra import VAGUE
 from llm_etre.documents import Pair
-from llm_etre.model_card import ModelCard
+from llm_etre.timeline.chronology.result import Chronology
 from llm_etre.timeline.result import Timeline
 
 
@@ -58,17 +58,10 @@ def page(timeline: Timeline) -> str:
     )
 
 
-def index_head(title: str, model_card: ModelCard) -> str:
-    return _template("index.html").render(title=title, model_card=model_card)
-
-
-def index_row(timeline: Timeline, link: str) -> str:
-    dates = sorted(each.date for each in timeline.events if each.date)
-    opening = " ".join(timeline.document.text[:200].split())[:100]
-    return _template("index_row.html").render(timeline=timeline, link=link, dates=dates, opening=opening)
-
-
-INDEX_FOOT = "</tbody></table>\n</body>\n</html>\n"
+def index(title: str, chronology: Chronology) -> str:
+    return _template("index.html").render(
+        title=title, model_card=chronology.model_card, chronology=chronology
+    )
 
 
 @cache

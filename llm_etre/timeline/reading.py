@@ -28,6 +28,7 @@ class Text:
     events: tuple[Event, ...] = ()  # where the file marks them otherwise than by tags
     extra: Mapping[str, object] = field(default_factory=dict)
     place: str = ""  # for messages
+    file: str = ""  # its path within the input
 
     def checked(self, order: DateOrder | None) -> tuple[Document, Period | None]:
         """Quick, so that bad input is refused before any model loads."""

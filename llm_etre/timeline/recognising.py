@@ -7,6 +7,8 @@ from pathlib import Path
 from llm_etre._util.ownership import Owner, has_columns, opening
 from llm_etre._util.tables import unclashing
 from llm_etre.corpora.export import is_our_timeml
+from llm_etre.timeline.chronology.result import OWN_COLUMNS
+from llm_etre.timeline.chronology.workbook import is_our_workbook
 from llm_etre.timeline.result import EVENT_COLUMNS, RELATION_COLUMNS
 
 # By kind of table: the columns that every format has, today's, and those of format 1.
@@ -16,6 +18,7 @@ _TABLES = {
         EVENT_COLUMNS,
         "event offset date factuality date_text lasts_to_rank earliest_rank latest_rank phrase",
     ),
+    "chronology": (("doc_id", "event_id", "sources"), (*EVENT_COLUMNS, *OWN_COLUMNS), ""),
     "relations": (
         ("doc_id", "event1_id", "event2_id", "source"),
         RELATION_COLUMNS,
@@ -33,6 +36,8 @@ def is_ours(kind: str, extra: Sequence[str], path: Path) -> bool:
         return has_columns(
             path, needed, [*columns, *first.split(), *extra, *unclashing(extra, columns).values()]
         )
+    if kind == "workbook":
+        return is_our_workbook(path)
     if kind in ("json", "jsonl"):
         return bool(_JSON.match(opening(path)))
     return is_our_timeml(path) if kind == "timeml" else bool(_PAGE.search(opening(path)))

@@ -15,6 +15,7 @@ from llm_etre.model_card import ModelCard
 from llm_etre.prompting.naming import phrase
 from llm_etre.timeline.dating import EventTime
 from llm_etre.timeline.pins import find_event
+from llm_etre.timeline.quotes import Quoter
 
 if TYPE_CHECKING:
     import pandas
@@ -23,6 +24,7 @@ Row = dict[str, object]
 EVENT_COLUMNS = (
     *("doc_id", "event_id", "event", "offset", "rank", "date", "factuality"),
     *("date_text", "lasts_to_rank", "earliest_rank", "latest_rank", "phrase", "end_date"),
+    *("file", "location", "quote", "speaker"),
 )
 RELATION_COLUMNS = (
     *("doc_id", "event1_id", "event2_id", "event1", "event2", "label", "confidence", "source"),
@@ -82,6 +84,7 @@ class Timeline:
         default=(), repr=False
     )  # likely mentions of one
     unanswered: int = 0  # pairs whose call failed, or whose prompt did not fit
+    file: str = ""  # its path within the input, such as mail/offer.eml/terms.pdf for an attachment
 
     @property
     def relations(self) -> list[Relation]:
@@ -111,6 +114,7 @@ class Timeline:
         return Relation(one, other, label, points, None, "inferred", reason)
 
     def event_rows(self) -> list[Row]:
+        quoter = self.quoter
         text, names = self.document.text, unclashing(list(self.extra), EVENT_COLUMNS)
         return [
             {
@@ -127,6 +131,10 @@ class Timeline:
                 "latest_rank": each.latest,
                 "phrase": phrase(self.document, each.event, 4, 5),
                 "end_date": each.end_date or None,
+                "file": self.file or None,
+                "location": quoter.location(each.event),
+                "quote": quoter.quote(each.event).text,
+                "speaker": quoter.speaker(each.event) or None,
                 **{names[name]: value for name, value in self.extra.items()},
             }
             for each in self.events
@@ -163,6 +171,10 @@ class Timeline:
         import pandas
 
         return pandas.DataFrame(self.relation_rows(), columns=list(RELATION_COLUMNS))
+
+    @cached_property
+    def quoter(self) -> Quoter:
+        return Quoter(self.document, self.file, sorted(timex.span for timex in self.times))
 
     @cached_property
     def _by_pair(self) -> dict[tuple[Event, Event], Relation]:

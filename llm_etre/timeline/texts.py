@@ -1,8 +1,10 @@
 """The documents of an INPUT: a file, a folder's files, or a table's rows."""
 
+import re
 from collections.abc import Iterator
 from datetime import date
 
+from llm_etre._util.progress import say
 from llm_etre._util.tables import column_name
 from llm_etre.corpora.collection import Problems
 from llm_etre.corpora.sources import Input, Record, Source
@@ -24,15 +26,20 @@ class Texts:
     ) -> None:
         if day:
             document_day(day, order)  # once, and not as a fault of each document
-        self.source, self._day, self._order, self._limit = Source(source), day, order, limit
+        self.source, self._day, self._order, self._limit = Source(source, extracts=True), day, order, limit
         self.problems, self.count, self.is_cut = Problems(), 0, False
         columns: dict[str, object] = {}
+        foreign = Problems()
         for text in self._checked():
             if isinstance(text, InputError):
                 self.problems.add(text)
             else:
                 self.count += 1
                 columns.update(text.extra)
+                if language := _other_language(text.text):
+                    foreign.add(InputError(f"{text.place or text.id}: {language}"))
+        if foreign.count:
+            say(f"the model reads only English, so do not rely on the timeline of\n{foreign}", warn=True)
         self.columns = list(columns)
         if not self.count:
             raise InputError(str(self.problems) or f"{self.source.name} holds no text")
@@ -73,4 +80,15 @@ class Texts:
         day = record.row.get("date", "").strip() or (own and own[:10]) or self._day
         extra = {name: value for name, value in record.extra.items() if column_name(name) != "date"}
         events = timeml.document.events if timeml else ()
-        return Text(record.id, record.row.get("text", ""), day, events, extra, record.place)
+        return Text(record.id, record.row.get("text", ""), day, events, extra, record.place, record.file)
+
+
+def _other_language(text: str) -> str:
+    """The language of nearly all of a text, where that is plainly not English."""
+    import pycld2
+
+    # CLD2 refuses control characters, and needs only words.
+    is_reliable, _, ((name, code, percent, _), *_) = pycld2.detect(re.sub(r"\W+", " ", text[:20_000]), True)
+    return (
+        f"it seems to be {name.title()}" if is_reliable and code not in ("en", "un") and percent > 80 else ""
+    )

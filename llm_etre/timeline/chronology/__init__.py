@@ -1,0 +1,1 @@
+"""The timelines of many documents as one list of events."""

@@ -1,0 +1,45 @@
+"""From the documents' timelines to their chronology."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from llm_etre.dates.periods import CALENDAR
+from llm_etre.model_card import ModelCard
+from llm_etre.timeline.chronology.merging import merge
+from llm_etre.timeline.chronology.placing import place
+from llm_etre.timeline.chronology.result import Chronology, DocumentSummary, Mention
+from llm_etre.timeline.result import Timeline
+
+
+def summary_record(timeline: Timeline, link: str = "") -> dict[str, Any]:
+    """A DocumentSummary as JSON, so that a run need hold no timeline, and can resume."""
+    numbers = {each.event: number for number, each in enumerate(timeline.events)}
+    times = (each.time for each in sorted(timeline.events, key=lambda each: each.event.start))
+    periods = (p for time in times for p in (time.start, time.end, time.before, time.after) if p)
+    quotes = (timeline.quoter.quote(each.event) for each in timeline.events)
+    return {
+        "id": timeline.document.id,
+        "file": timeline.file,
+        "link": link,
+        "date": timeline.date,
+        "opening": " ".join(timeline.document.text[:200].split())[:100],
+        "relations": len(timeline.relations),
+        "unanswered": timeline.unanswered,
+        "zone": next((p.zone for p in periods if p.scale == CALENDAR and p.zone is not None), None),
+        "same_events": [(numbers[a], numbers[b], p) for a, b, p in timeline.same_events],
+        "mentions": [
+            (row, quote.span, quote.times, each.bounds)
+            for each, row, quote in zip(timeline.events, timeline.event_rows(), quotes, strict=True)
+        ],
+    }
+
+
+def build_chronology(records: Iterable[Mapping[str, Any]], card: ModelCard) -> Chronology:
+    documents = []
+    for number, record in enumerate(records):
+        mentions = [
+            Mention(number, row, tuple(span), tuple(map(tuple, times)), tuple(bounds))
+            for row, span, times, bounds in record["mentions"]
+        ]
+        documents.append(DocumentSummary(**{**record, "mentions": mentions}))
+    return Chronology(documents, place(documents, merge(documents)), card)

@@ -33,7 +33,7 @@ def timelines_of(texts, predictor):
 
 
 def judged(texts, chronology):
-    """Each pair that is merged or should be: its kind, whether it is, whether it should be, and its mentions."""
+    """The kind of each pair that is merged or should be, whether it is, whether it should, and the pair."""
     labels = {
         (t.document.id, e.id): own for t in texts for e, own in zip(t.document.events, t.labels, strict=True)
     }

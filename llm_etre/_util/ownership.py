@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -18,6 +19,7 @@ from llm_etre.errors import InputError
 
 FORMAT_VERSION = 1
 MANIFEST = ".llm-etre.json"
+_PAGE = re.compile(r'<p id="trust">Model: |<meta name="generator" content="llm-etre">')
 # Tells by its content whether a file is ours, where no manifest lists it: it was copied, or is an old one.
 Recogniser = Callable[[Path], bool]
 
@@ -180,6 +182,10 @@ def has_columns(path: Path, needed: Collection[str], allowed: Iterable[str]) -> 
     """Whether a table has the `needed` columns, and no others than the `allowed` ones."""
     header = header_of(path, min(needed))
     return set(needed) <= header <= {*needed, *map(column_name, allowed)}
+
+
+def is_our_page(path: Path) -> bool:
+    return bool(_PAGE.search(opening(path)))
 
 
 def opening(path: Path) -> str:

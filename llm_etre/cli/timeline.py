@@ -16,7 +16,10 @@ from llm_etre.errors import InputError
 @takes_model
 def timeline(
     source: Annotated[
-        str, Argument(metavar="INPUT", help="A text file, a folder, a table of texts, or - for stdin.")
+        str,
+        Argument(
+            metavar="INPUT", help="A text, Word, PDF, HTML or mail file, a folder, a table, or - for stdin."
+        ),
     ],
     choice: ModelChoice,
     output: Annotated[

@@ -14,6 +14,7 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, TypeAlias
 
 from llm_etre._util.files import leaves, read_lines, read_text, refuse_larger
+from llm_etre._util.ownership import is_our_page
 from llm_etre._util.progress import say
 from llm_etre._util.tables import (
     MAX_CELL,
@@ -166,6 +167,8 @@ def _listed(root: Path, suffixes: tuple[str, ...]) -> list[Path]:
         ):
             if path.is_symlink() and (path.is_dir() or leaves(path, root)):
                 unread.setdefault("a link to a folder, or out of this one", []).append(path)
+            elif path.suffix.lower() in (".html", ".htm") and os.access(path, os.R_OK) and is_our_page(path):
+                unread.setdefault("a page that llm-etre wrote", []).append(path)
             elif path.name.lower().endswith(suffixes):
                 files.append(path)
             else:

@@ -15,7 +15,8 @@ _QUOTE_MARKS = re.compile(r"^[^\S\n]*(?:>[^\S\n]*)+", re.MULTILINE)
 _SPEECH = re.compile(r'\u201c[^\u201c\u201d]*\u201d|(?<![\w"])"(?=\S)[^"]*"')
 # The line above a mail, or above one that it quotes.
 _SENDER = re.compile(
-    r"^[> ]*(?:From: *(?P<from>.{1,200})|On .{1,80}\d(?: ?[AaPp][Mm])?,? (?P<wrote>[^\n]{1,120}?)\s+wrote:)\s*$",
+    r"^[> ]*(?:From: *(?P<from>.{1,200})"
+    r"|On .{1,80}\d(?: ?[AaPp][Mm])?,? (?P<wrote>[^\n]{1,120}?)\s+wrote:)\s*$",
     re.MULTILINE,
 )
 _TURN = re.compile(r"(?:[A-Z][A-Z.'-]* ){0,3}[A-Z][A-Z'-]*: ")  # as in a transcript
@@ -67,7 +68,7 @@ class Quoter:
         return Quote(whole, moved(event.span), tuple(map(moved, self.times[within])))
 
     def speaker(self, event: Event) -> str:
-        """Who "I" is: a transcript's speaker, or the sender of the mail or quoted mail that holds the event."""
+        """Who "I" is: a transcript's speaker, or the sender of the mail or of the one that it quotes."""
         lines = self.document.boundaries
         line = lines[n - 1] if (n := bisect_right(lines, event.start)) else 0
         if (turn := _TURN.match(self.document.text, line)) and turn[0] in self._turns:
@@ -110,17 +111,16 @@ class Quoter:
     @cached_property
     def _senders(self) -> tuple[list[int], list[str]]:
         """From each offset on, whose words they are. Between quoted lines, a reply is its own sender's."""
-        offsets, senders, by_depth, pending = [0], [""], {}, None
+        offsets, senders, by_depth, pending = [0], [""], dict[int, str](), None
         for line in re.finditer(r"^((?:[^\S\n]*>)*)[^\S\n]*(\S.*)?", self.document.text, re.MULTILINE):
             if not line[2]:
-                continue
-            if header := _SENDER.match(line[0]):
-                name = header["from"] or header["wrote"]
-                pending = name.partition("<")[0].strip(' "\r') or name.strip(" <>\r")
                 continue
             depth = line[1].count(">")
             if pending is not None:
                 by_depth[depth], pending = pending, None
+            if header := _SENDER.match(line[0]):
+                name = header["from"] or header["wrote"]
+                pending = name.partition("<")[0].strip(' "\r') or name.strip(" <>\r")
             if by_depth.get(depth, "") != senders[-1]:
                 offsets.append(line.start())
                 senders.append(by_depth.get(depth, ""))

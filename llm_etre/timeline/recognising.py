@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from llm_etre._util.ownership import Owner, has_columns, opening
+from llm_etre._util.ownership import Owner, has_columns, is_our_page, opening
 from llm_etre._util.tables import unclashing
 from llm_etre.corpora.export import is_our_timeml
 from llm_etre.timeline.chronology.result import OWN_COLUMNS
@@ -26,7 +26,6 @@ _TABLES = {
     ),
 }
 _JSON = re.compile(r'\[?\s*\{\s*"format": \d+,\s*"doc_id": ')
-_PAGE = re.compile(r'<p id="trust">Model: |<meta name="generator" content="llm-etre">')
 
 
 def is_ours(kind: str, extra: Sequence[str], path: Path) -> bool:
@@ -40,7 +39,7 @@ def is_ours(kind: str, extra: Sequence[str], path: Path) -> bool:
         return is_our_workbook(path)
     if kind in ("json", "jsonl"):
         return bool(_JSON.match(opening(path)))
-    return is_our_timeml(path) if kind == "timeml" else bool(_PAGE.search(opening(path)))
+    return is_our_timeml(path) if kind == "timeml" else is_our_page(path)
 
 
 def is_our_document(path: Path) -> bool:

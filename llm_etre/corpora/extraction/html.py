@@ -24,7 +24,7 @@ def html_text(html: str) -> str:
 
     refuse_markup(len(html))
     # With a target no tree is built, so no depth of unclosed tags cuts the page short.
-    parser = etree.HTMLParser(target=(shown := _Shown()), huge_tree=True)  # type: ignore[call-arg]
+    parser = etree.HTMLParser(target=(shown := _Shown()), huge_tree=True)  # type: ignore[arg-type]
     parser.feed(html or " ")
     parser.close()
     lines = (re.sub(" +", " ", line).strip(" |\xa0\r") for line in "".join(shown.pieces).split("\n"))

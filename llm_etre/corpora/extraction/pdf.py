@@ -77,7 +77,7 @@ def _without_running_heads(pages: list[list[_Line]]) -> list[list[_Line]]:
 
     keys = [outermost(number, lines) for number, lines in enumerate(pages, 1)]
     counts = Counter(key for own in keys for key in set(own.values()))
-    kept = []
+    kept: list[list[_Line]] = []
     for lines, own in zip(pages, keys, strict=True):
         running = {line for line, key in own.items() if counts[key] > max(1, len(pages) / 2)}
         kept.append([line for n, line in enumerate(lines) if line not in running or not (kept or n)])

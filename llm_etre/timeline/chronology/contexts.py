@@ -15,6 +15,7 @@ from llm_etre.timeline.chronology.result import DocumentSummary, Mention
 
 FAR = 0.3  # the weight of a word that lies beyond another event of the sentence
 LONG = 6  # letters; a shorter word weighs less, since a few documents cannot show how common it is
+DETAIL = 3  # words
 _WORD = re.compile(r"\w+(?:(?:[.,](?=\d)|-(?=\d))\w+)*")
 
 
@@ -30,6 +31,11 @@ class Context:
         return sum(
             self.weights[word] * other.weights[word] for word in self.weights.keys() & other.weights.keys()
         )
+
+    def shares_detail(self, other: "Context") -> bool:
+        """More than a stock phrase, such as "changed her mind": a number, or several longer words."""
+        shared = self.weights.keys() & other.weights.keys()
+        return bool(self.numbers & other.numbers) or sum(len(word) > 3 for word in shared) >= DETAIL
 
     def clashes(self, other: "Context") -> bool:
         """Each has a name, or each a number, that the other's quote lacks: "pump 2" and "pump 3"."""

@@ -19,7 +19,8 @@ from llm_etre.timeline.chronology.result import DAY, DocumentSummary, Mention, a
 COREFERENT = 0.8  # what the model must give two mentions in one passage
 PASSAGE = 1500  # characters; the model has read nearer mentions together
 # How alike two contexts must be, by what the dates say.
-SAME_DAY, SAME_PERIOD, ONE_UNDATED, OTHER_DAY = 0.1, 0.25, 0.4, 0.4
+SAME_DAY, SAME_PERIOD, ONE_UNDATED, OTHER_DAY = 0.1, 0.25, 0.5, 0.4
+CROWDED = 0.5  # where a document has several such events at that time, as it has of "said"
 SLIP = 3 * DAY  # dates further apart are taken for two events
 COPY = 8  # words; a shorter sentence may be written twice by chance
 RIVAL = 0.7  # of a link's similarity: another candidate that reaches it leaves the link in doubt
@@ -65,7 +66,7 @@ class _Judge:
 
     def links(self, block: Sequence[Mention]) -> Iterator[_Link]:
         """Among mentions of one stem and factuality."""
-        dates: dict[int, set[Period]] = defaultdict(set)
+        dates: dict[int, Counter[Period]] = defaultdict(Counter)
         for mention in block:
             dates[mention.document].update(filter(None, [mention.period]))
         links, candidates = [], defaultdict(list)
@@ -119,16 +120,19 @@ class _Judge:
             has_one_sender and meet(one.range, other.range)
         )
 
-    def _needed(self, one: Mention, other: Mention, dates: Mapping[int, set[Period]]) -> float:
-        """`dates` has those that each document gives to such events."""
+    def _needed(self, one: Mention, other: Mention, dates: Mapping[int, Counter[Period]]) -> float:
+        """`dates` counts those that each document gives to such events."""
         first, second = one.period, other.period
         if not (first and second):
             dated, undated = (first, other) if first else (second, one)
             is_open = dated and meet((dated.start, dated.end), undated.range)
             # The same words under another date, or none, are more likely a routine than a retelling.
             is_routine = self.contexts[one].wording == self.contexts[other].wording
-            return ONE_UNDATED if is_open and not is_routine else inf
+            is_specific = self.contexts[one].shares_detail(self.contexts[other])
+            return ONE_UNDATED if is_open and is_specific and not is_routine else inf
         if agree(first, second):
+            if dates[one.document][first] > 1 or dates[other.document][second] > 1:
+                return CROWDED
             return SAME_DAY if _is_exact(first) and _is_exact(second) else SAME_PERIOD
         # Two accounts of one event can differ on its date only if each could know of either date, and
         # neither tells of such an event on both.

@@ -162,6 +162,7 @@ def _listed(root: Path, suffixes: tuple[str, ...]) -> list[Path]:
     for folder, folders, names in os.walk(root):
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         linked = [name for name in folders if Path(folder, name).is_symlink()]
+        names = [name for name in names if not name.endswith(".corrections.json")]  # kept beside documents
         for path in (
             Path(folder, name) for name in sorted(names + linked) if not name.startswith((".", "~$"))
         ):

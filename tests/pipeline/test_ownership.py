@@ -205,11 +205,11 @@ def test_an_unwritable_output_is_found_before_any_request(cli, ask, timeline, ex
 
 
 def test_skipped_files_are_named(timeline):
-    for name in ("x.docx", "y.pdf", "z.log"):
+    for name in ("x.doc", "y.jpg", "z.msg"):
         write(f"notes/{name}", "text")
     Path("notes/linked.txt").symlink_to(write("secret.txt", MARKED).resolve())
     result = timeline("notes", "-o", "t.json")
-    assert [result.err.count(name) for name in ("x.docx", "y.pdf", "z.log", "linked.txt")] == [1] * 4
+    assert [result.err.count(name) for name in ("x.doc", "y.jpg", "z.msg", "linked.txt")] == [1] * 4
     assert len(json.loads(Path("t.json").read_text())) == 2
 
 

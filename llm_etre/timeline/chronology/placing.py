@@ -39,12 +39,14 @@ def place(documents: Sequence[DocumentSummary], groups: Sequence[Sequence[Mentio
 
 
 def _leader_first(group: Sequence[Mention]) -> list[Mention]:
-    """The date that most mentions allow leads, then the most exact one, then the first."""
+    """A date that the user corrected leads. Otherwise an exact one that most mentions allow, or the first."""
     dates = [own for mention in group if (own := mention.period)]
     votes = {own: sum(agree(own, other) for other in dates) for own in set(dates)}
 
     def standing(mention: Mention) -> tuple[float, ...]:
         own = mention.period
+        if "date" in (mention.row.get("corrected") or "").split():
+            return -1, 0, 0
         if own is None:
             return 2, 0, 0
         is_vague = any(own.holds(other) and not other.holds(own) for other in votes)

@@ -88,7 +88,7 @@ def _annotation(
     links, references, pairs, points = [], [], [np.zeros((0, 2), int)], [np.zeros((0, len(POINTS), 4), "f")]
     probabilities, labels, coreference = [np.zeros((0, len(decoder.scheme.labels)))], [], [np.zeros(0)]
     for passage, (states, shift) in zip(passages, read, strict=True):
-        contents = Contents.of(passage, shift, tokens, timexes)
+        contents = Contents.of(tokenised, passage, shift, tokens, timexes)
         link_logits, reference_logits = reader.link(states, contents)
         likely = link_logits.sigmoid().cpu().numpy() * contents.is_new_link[..., None]
         links += [

@@ -125,11 +125,11 @@ class PairMlp(nn.Module):
         self.distance = nn.Embedding(2 * DISTANCES + 1, WIDTH)
         nn.init.normal_(self.distance.weight, std=0.2)
 
-    def forward(self, a: Tensor, b: Tensor, distance: Tensor) -> Tensor:
+    def forward(self, a: Tensor, b: Tensor, distance: Tensor, more: Tensor | float = 0) -> Tensor:
         # Two classes for each doubling.
         size = (2 * (distance.abs() + 1).log2()).long().clamp(max=DISTANCES)
         hidden = self.hidden(torch.cat([a, b, a * b], -1)) + self.distance(DISTANCES + size * distance.sign())
-        output: Tensor = self.output(nn.functional.gelu(hidden))
+        output: Tensor = self.output(nn.functional.gelu(hidden + more))
         return output
 
 

@@ -8,7 +8,7 @@ from llm_etre.encoder.reading_heads import ReadingHeads
 from llm_etre.encoder.targets import UNKNOWN, Targets
 
 # Of each token's, link's and time expression's loss. Their sum is divided by a batch's tokens.
-EVENT_WEIGHT, TIMEX_WEIGHT, LINK_WEIGHT, REFERENCE_WEIGHT, COREFERENCE_WEIGHT = 5, 3, 3, 8, 3
+EVENT_WEIGHT, TIMEX_WEIGHT, LINK_WEIGHT, REFERENCE_WEIGHT, COREFERENCE_WEIGHT = 5, 4, 5, 12, 3
 TINY = 1e-9
 
 

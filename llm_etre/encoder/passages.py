@@ -31,6 +31,7 @@ class Tokenised:
     ids: list[int]
     starts: list[int]  # each token's offsets in the document's text
     ends: list[int]
+    sentences: list[int]  # the tokens that start a sentence or a line
     passages: list[Passage]
 
     def token_at(self, offset: int) -> int:
@@ -56,9 +57,9 @@ def tokenise(documents: Sequence[Document], tokenizer: Any, length: int) -> list
     for row, (document, (_, places)) in enumerate(zip(documents, shown, strict=True)):
         ids, offsets = batch["input_ids"][row], np.array(batch["offset_mapping"][row], int).reshape(-1, 2)
         starts, ends = places[offsets[:, 0]].tolist(), (places[offsets[:, 1] - 1] + 1).tolist()
-        breaks = () if len(ids) <= length else {*document.sentence_starts, *lines[row]}
+        breaks = {*document.sentence_starts, *lines[row]}
         cuts = sorted({bisect_right(ends, offset) for offset in breaks} | {0, len(ids)})
-        tokenised.append(Tokenised(ids, starts, ends, _passages(cuts, length)))
+        tokenised.append(Tokenised(ids, starts, ends, cuts, _passages(cuts, length)))
     return tokenised
 
 

@@ -1,5 +1,6 @@
 """The heads that find events and time expressions, and link them, for one passage at a time."""
 
+from bisect import bisect_left
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,11 +10,12 @@ from torch import Tensor, nn
 from llm_etre.annotations import DOCUMENT_DATE, Factuality, LinkKind
 from llm_etre.dates.normaliser import Direction
 from llm_etre.encoder.heads import WIDTH, PairMlp
-from llm_etre.encoder.passages import Passage
+from llm_etre.encoder.passages import Passage, Tokenised
 
 EVENT_TAGS = (None, *Factuality)
 OUTSIDE, BEGINS, INSIDE = range(3)  # a time expression
 LIKENESS = 8
+NEAR = 3  # time expressions or sentences; all that are further count alike
 
 
 @dataclass(frozen=True)
@@ -27,14 +29,16 @@ class Contents:
     times: np.ndarray
     spans: np.ndarray  # (times - 2, 2): first and last tokens
     is_new_time: np.ndarray
+    sentences: np.ndarray  # the tokens that start one
 
     @classmethod
-    def of(cls, passage: Passage, shift: int, events: np.ndarray, timexes: np.ndarray) -> "Contents":
+    def of(cls, tokenised: Tokenised, passage: Passage, shift: int, events: np.ndarray, timexes: np.ndarray) -> "Contents":
         """`events` are the document's events' first tokens, in order, and `timexes` is (timexes, 2)."""
         own, times = (
             np.arange(*np.searchsorted(x, (passage.start, passage.end))) for x in (events, timexes[:, 0])
         )
         earlier = np.searchsorted(timexes[:, 0], passage.start) - 1
+        first, last = (bisect_left(tokenised.sentences, token) for token in (passage.start, passage.end))
         return cls(
             own,
             events[own] + shift,
@@ -42,6 +46,7 @@ class Contents:
             np.array([DOCUMENT_DATE, earlier, *times]),
             np.minimum(timexes[times], passage.end - 1) + shift,
             np.array([False, False, *(timexes[times, 0] >= passage.new)]),
+            np.array(tokenised.sentences[first:last], int) + shift,
         )
 
     @property
@@ -61,13 +66,36 @@ class Contents:
         return np.asarray((self.is_new_event[:, None] | self.is_new_time) & self.is_candidate)
 
 
+class TimeMlp(nn.Module):
+    """Some of a passage's words against each of its times."""
+
+    def __init__(self, outputs: int) -> None:
+        super().__init__()
+        self.mlp, self.between = PairMlp(outputs), nn.Embedding((2 * NEAR + 1) ** 2 + 2, WIDTH)
+        nn.init.normal_(self.between.weight, std=0.3)
+
+    def forward(self, rows: Tensor, tokens: np.ndarray, times: Tensor, contents: Contents) -> Tensor:
+        """(rows, width) at these tokens, and (times, width) -> (rows, times, outputs)"""
+        places = np.array([0, 0, *contents.spans[:, 0]])
+        distance = places - tokens[:, None]
+        # Which time is the nearest, and in which sentence, says more than the count of tokens does.
+        nth = np.arange(-2, len(places) - 2) - np.searchsorted(places[2:], tokens, "right")[:, None]
+        theirs, own = (np.searchsorted(contents.sentences, each, "right") for each in (places, tokens))
+        steps = [x.clip(-NEAR, NEAR) + NEAR for x in (nth + (nth >= 0), theirs - own[:, None])]
+        between = 2 + steps[0] * (2 * NEAR + 1) + steps[1]
+        between[:, :2], distance[:, 0] = (0, 1), 0
+        distances, kinds = (torch.as_tensor(x, device=rows.device) for x in (distance, between))
+        logits: Tensor = self.mlp(*torch.broadcast_tensors(rows[:, None], times), distances, self.between(kinds))
+        return logits
+
+
 class ReadingHeads(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         self.tagger = nn.Linear(width, len(EVENT_TAGS) + 3)
         self.event, self.time = nn.Linear(width, WIDTH), nn.Linear(2 * width, WIDTH)
         self.unseen = nn.Parameter(torch.randn(2, WIDTH))  # the first two of a passage's times
-        self.links, self.references = PairMlp(len(LinkKind)), PairMlp(len(Direction))
+        self.links, self.references = TimeMlp(len(LinkKind)), TimeMlp(len(Direction))
         self.mention, self.coreference = nn.Linear(width, WIDTH), PairMlp(1)
 
     def tags(self, states: Tensor) -> tuple[Tensor, Tensor]:
@@ -98,16 +126,8 @@ class ReadingHeads(nn.Module):
             for array in (contents.positions, contents.spans, contents.is_new_time, contents.is_candidate)
         )
         times = torch.cat([self.unseen, self.time(states[spans].flatten(1))]).tanh()
-        places = torch.cat([spans.new_zeros(2), spans[:, 0]])
-        links = _grid(self.links, self.event(states[positions]).tanh(), positions, times, places)
-        references = _grid(self.references, times[is_new], places[is_new], times, places)
+        links = self.links(self.event(states[positions]).tanh(), contents.positions, times, contents)
+        references = self.references(times[is_new], contents.spans[contents.is_new_time[2:], 0], times, contents)
         is_other = torch.arange(len(times), device=states.device) != is_new.nonzero()
         references = references.masked_fill(~(is_other & is_candidate)[..., None], -torch.inf)
         return links, nn.functional.pad(references.flatten(1), (0, 1))
-
-
-def _grid(mlp: PairMlp, rows: Tensor, row_places: Tensor, times: Tensor, places: Tensor) -> Tensor:
-    distance = places - row_places[:, None]
-    distance[:, 0] = 0  # the document's date stands nowhere
-    logits: Tensor = mlp(*torch.broadcast_tensors(rows[:, None], times), distance)
-    return logits

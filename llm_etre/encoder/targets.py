@@ -7,7 +7,7 @@ import numpy as np
 
 from llm_etre.annotations import LinkKind
 from llm_etre.corpora.markup import EventDates, LabelledText
-from llm_etre.dates.normaliser import Direction, normalise, order_in
+from llm_etre.dates.normaliser import DateOrder, Direction, normalise, order_in
 from llm_etre.dates.periods import Period
 from llm_etre.encoder.inputs import Example, Inputs
 from llm_etre.encoder.passages import Tokenised
@@ -43,10 +43,11 @@ def passage_targets(
         timex_tags[first], timex_tags[first + 1 : last + 1] = BEGINS, INSIDE
     values = [*(timex.value for timex in text.timexes), text.date]  # so that DOCUMENT_DATE finds its own
     words = [document.text[slice(*timex.span)] for timex in text.timexes]
+    order = order_in(words)
 
     for passage in tokenised.passages:
         example, shift = inputs.passage(tokenised, passage)
-        contents = Contents.of(passage, shift, events, timexes)
+        contents = Contents.of(tokenised, passage, shift, events, timexes)
         example.positions = list(map(tuple, contents.positions[contents.pairs].tolist()))
         pairs, times = contents.events[contents.pairs], [values[number] for number in contents.times]
         tags = np.full((2, len(example.tokens)), UNKNOWN)
@@ -60,8 +61,8 @@ def passage_targets(
         if text.date is None:
             links[:, 0] = UNKNOWN
         references = [
-            _references(words[n], values[n], times, order_in(words))
-            for n in contents.times[contents.is_new_time]
+            _references(words[contents.times[place]], times, place, order)
+            for place in np.flatnonzero(contents.is_new_time).tolist()
         ]
         yield (
             example,
@@ -101,13 +102,18 @@ def _links(dates: EventDates, time: Period | None) -> list[int]:
     ]
 
 
-def _references(
-    words: str, value: Period | None, times: list[Period | None], order: str | None
-) -> list[bool]:
-    """The markup names no reference, so any from which the normaliser gets the right value will do."""
+def _references(words: str, times: list[Period | None], place: int, order: DateOrder | None) -> list[bool]:
+    """The markup names no reference, so any will do from which the normaliser gets `times[place]`.
+
+    A later one counts only if no other does: two expressions that refer to each other would get no value.
+    """
     ways = [*((time, direction) for time in times for direction in Direction), (None, Direction.SAME)]
-    orders = [order] if order else ["DMY", "MDY"]
-    return [any(_is_same(normalise(words, *way, own), value) for own in orders) for way in ways]  # type: ignore[arg-type]
+    orders: list[DateOrder] = [order] if order else ["DMY", "MDY"]
+    gives = [any(_is_same(normalise(words, *way, own), times[place]) for own in orders) for way in ways]
+    earlier = place * len(Direction)
+    if any(gives[:earlier]):
+        gives[earlier:-1] = [False] * (len(gives) - earlier - 1)
+    return gives
 
 
 def _is_same(found: Period | None, value: Period | None) -> bool:

@@ -41,19 +41,31 @@ def resolve(
 ) -> list[Timex]:
     """Each gets the value on which most of its likely references agree.
 
-    The second round is for those that refer to a later one, as in "on 3 and 5 March 2024".
+    The first round knows only earlier expressions. The second is for those that need a later one, as in
+    "on 3 and 5 March 2024".
     """
     words = [text[slice(*timex.span)] for timex in timexes]
-    order = order or order_in(words)
+    order = order or order_in(words) or _order_of(words, written)
     values: dict[int | None, Period | None] = {DOCUMENT_DATE: written, None: None}
     for _ in range(2):
         for number, timex in enumerate(timexes):
             votes: dict[Period | None, float] = defaultdict(float)
-            for way in timex.references:
-                votes[normalise(words[number], values.get(way.time), way.direction, order)] += way.probability
+            for way in (way for way in timex.references if way.time in values):
+                votes[normalise(words[number], values[way.time], way.direction, order)] += way.probability
             best = max(votes, key=votes.__getitem__, default=timex.value)
-            values[number] = best if votes.get(best, 1) >= SURE_VALUE else None
+            values[number] = best if votes.get(best, 0) >= SURE_VALUE * sum(votes.values()) else None
     return [Timex(timex.span, values[number]) for number, timex in enumerate(timexes)]
+
+
+def _order_of(words: Sequence[str], written: Period | None) -> DateOrder | None:
+    """A date such as 12/03/23 that is the document's own in one order settles that order."""
+    orders: tuple[DateOrder, ...] = ("DMY", "MDY")
+    for each in words if written else ():
+        found = [normalise(each, written, Direction.SAME, order) for order in orders]
+        fits = [order for order, own in zip(orders, found, strict=True) if written and own and written.holds(own)]
+        if len(fits) == 1:
+            return fits[0]
+    return None
 
 
 def event_times(annotation: Annotation, timexes: Sequence[Timex], written: Period | None) -> list[EventTime]:

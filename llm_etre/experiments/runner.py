@@ -206,8 +206,9 @@ class Runner:
     def _refuse_mixed(self, cell: Cell) -> None:
         """One model's cells may have been run on different days, which no one backend has seen."""
         if isinstance(cell.model, ModelSettings) and not cell.model.allow_mixed_models:
+            to_come = {each.name for each in self.cells[self.cells.index(cell) + 1 :]}  # each is replaced
             cells = (each for each in self.experiment.cells if each.settings.model == cell.settings.model)
-            entries = filter(None, map(self.current, cells))
+            entries = filter(None, (self.current(each) for each in cells if each.name not in to_come))
             refuse_mixed(served["model"] for entry in entries for served in entry.get("served", ()))
 
     def _load_corpus(self, source: str, scheme: str | None, sample: int | None, code: str | None) -> Corpus:

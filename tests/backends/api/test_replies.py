@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import json
 import logging
 import os
 import signal
@@ -9,6 +10,7 @@ import socket
 import socketserver
 import threading
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 from conftest import SENTENCE, numbered_pairs, write
@@ -65,6 +67,44 @@ def test_the_cells_of_a_grid_do_not_mix_models_either(cli, server):
     assert "old and new" in cli("run", experiment(server, grid), code=1).err
     cli("run", experiment(server, grid, "allow_mixed_models = true"))
     assert len(server.bodies) == 6
+
+
+def test_the_command_line_can_allow_mixed_models(ask, server):
+    server.script = lambda body: completion("before") | {"model": f"m-{len(server.bodies) % 2}"}
+    assert ask(numbered_pairs(4), "-s", "cot", "--allow-mixed-models").column("label") == ["BEFORE"] * 4
+
+
+def test_a_run_records_who_answered_and_what_they_thought(cli, ask, server):
+    numbered_pairs(3)
+    server.model, server.fingerprint = "m-2027", "fp_1"
+    server.script = lambda body: (
+        error(400, param="temperature") if "temperature" in body else completion("after", reasoning="Hm, so.")
+    )
+    cli("run", experiment(server, 'strategy = "cot"'))
+    [cell] = json.loads(Path("manifest.json").read_text())["cells"].values()
+    assert cell["served"] == [{"model": "m-2027", "fingerprint": "fp_1", "replies": 3}]
+    assert cell["default_temperature"] is True
+    assert "Hm, so." in next(Path("details").glob("*.jsonl")).read_text()
+    assert "Hm, so." in ask("pairs.csv", "-s", "cot", "--explain").out
+
+
+def test_cells_that_are_run_one_at_a_time_do_not_mix_models(cli, server):
+    numbered_pairs(3)
+    path, server.model = experiment(server, 'grid.strategy = ["cot", "classification"]'), "old"
+    cli("run", path, "--only", "m.cot")
+    server.model = "new"
+    assert "--allow-mixed-models" in cli("run", path, "--only", "m.classification", code=1).err
+
+
+def test_a_grid_runs_on_the_new_model_once_the_old_replies_are_deleted(cli, server):
+    numbered_pairs(3)
+    path, server.model = experiment(server, 'grid.strategy = ["cot", "classification"]'), "old"
+    cli("run", path)
+    server.model = "new"
+    cli("store", "clear", "--served", "old", "--yes")
+    cli("run", path)
+    cells = json.loads(Path("manifest.json").read_text())["cells"].values()
+    assert [served["model"] for cell in cells for served in cell["served"]] == ["new", "new"]
 
 
 def test_a_new_fingerprint_and_replies_with_no_name_mix_freely(ask, server):

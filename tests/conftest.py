@@ -1,11 +1,11 @@
 import csv
 import io
 import os
-import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+from browser import axe, chromium, page  # noqa: F401 (fixtures)
 from mock_server import MockServer
 
 from llm_etre._util.files import PACKAGE
@@ -91,23 +91,6 @@ def ask(cli, server):
         0.01,
         **options,
     )
-
-
-@pytest.fixture
-def page():
-    """A page in Chromium, offline. A script error on it fails the test."""
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("needs chromium on PATH")
-    from playwright.sync_api import sync_playwright
-
-    quiet = [f"--disable-{what}" for what in ("background-networking", "component-update", "sync", "quic")]
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=quiet)
-        page, problems = browser.new_page(offline=True), []
-        page.on("pageerror", problems.append)
-        yield page
-        browser.close()
-    assert not problems
 
 
 @pytest.fixture(scope="session")

@@ -14,6 +14,7 @@ CONFIDENCE = re.compile(
 )
 _THOUGHTS_END = re.compile(r"</think(?:ing)?>|\[/think\]|<\|channel\|>final<\|message\|>", re.IGNORECASE)
 _THOUGHTS_START = re.compile(r"<think(?:ing)?>|\[think\]|<\|channel\|>analysis", re.IGNORECASE)
+_MARKDOWN = dict.fromkeys(map(ord, '*#`"$[]{}|>'), " ")
 _ANSWER_KEYS = (
     "final_answer",
     "answer",
@@ -43,18 +44,21 @@ def without_thoughts(reply: str) -> str:
 def clean(reply: str, first: str, second: str, reserved: Container[str] = ()) -> str:
     """`first` and `second` are the events' words; `reserved` words mean a label unless they are quoted."""
     text = _json_answer(without_thoughts(reply)[-MAX_CHARACTERS:]).lower()
-    text = CONFIDENCE.sub("", text)
+    # `in` is many times faster than a pattern that opens with no literal, and chains of thought are long.
+    if "confiden" in text or " sure" in text or " certain" in text:
+        text = CONFIDENCE.sub("", text)
     text = text.translate({0x2018: "'", 0x2019: "'", 0x201C: '"', 0x201D: '"'})
     text = re.sub(r"\\boxed\{|<answer>", "\nanswer: ", text)
     text = re.sub(r"\\text\w*|</?[a-z]+>|\\|```\w*", "", text).replace("_", " ")
     text = _NAMED.sub(lambda match: "E1" if match[1] == "1" or match[2] == "one" else "E2", text)
     text = _ORDINAL.sub(lambda match: "E1" if (match[1] or match[2]) in ("first", "former") else "E2", text)
     text = _name_events(text, first.lower(), second.lower(), reserved)
-    text = re.sub(r"(?<=\w) ?\[([^\[\]\n]{0,300})\]", r" (\1)", text)
-    text = re.sub(r"(?<![a-z])'|'(?![a-z])|[*#`\"$\[\]{}|>]", " ", text)
-    text = re.sub(r"[^\S\n]+", " ", text)
+    if "[" in text:
+        text = re.sub(r"(?<=\w) ?\[([^\[\]\n]{0,300})\]", r" (\1)", text)
+    text = re.sub(r"'(?:(?<![a-z]')|(?![a-z]))", " ", text).translate(_MARKDOWN)
+    text = re.sub(r"[^\S\n](?:[^\S\n]+|(?<! ))", " ", text)
     # `event_1 ("packed")` is one mention.
-    return re.sub(r"\b(E[12])(?: ?[(,:] ?| )(?:the )?\1\b(?: ?\))?", r"\1", text)
+    return re.sub(r"(E(?<!\wE)[12])(?: ?[(,:] ?| )(?:the )?\1\b(?: ?\))?", r"\1", text)
 
 
 def _name_events(text: str, first: str, second: str, reserved: Container[str]) -> str:
@@ -63,7 +67,9 @@ def _name_events(text: str, first: str, second: str, reserved: Container[str]) -
         # The prompt's own marker, unless it is markdown that closes again.
         text = re.sub(rf"{marker}{escaped}\b(?!\*)", name, text)
         text = re.sub(
-            rf"\b{name} ?[(,]? ?[\"']{escaped}[\"'] ?[),]?|\b{name} ?\({escaped}\)", f"{name} ", text
+            rf"{_at_word_start(name)}(?: ?[(,]? ?[\"']{escaped}[\"'] ?[),]?| ?\({escaped}\))",
+            f"{name} ",
+            text,
         )
     if first == second:
         return text
@@ -77,8 +83,14 @@ def _name_events(text: str, first: str, second: str, reserved: Container[str]) -
         )
         alone = text.strip(" \n.*`") == word
         if word not in reserved and (alone or not _REPLY_WORDS.fullmatch(word)):
-            text = re.sub(rf"(?<!\w){escaped}(?!\w)", name, text)
+            text = re.sub(rf"{_at_word_start(word)}(?!\w)", name, text)
     return text
+
+
+def _at_word_start(word: str) -> str:
+    """With the word first, `re` searches for it as a string, and does not try every position."""
+    escaped = re.escape(word)
+    return rf"{escaped}(?<!\w{escaped})"
 
 
 def _json_answer(text: str) -> str:

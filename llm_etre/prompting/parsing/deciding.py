@@ -33,8 +33,8 @@ _CORRECTION = re.compile(
 )
 # Brackets after a word, unless they hold an event's name, the answer or a correction.
 _REMARK = re.compile(
-    r"(?<=[\w.])(?<!\bis)(?<!\bbe) {0,2}\((?! ?E[12] ?\)| ?(?:wait|actually|sorry)\b|[^()]{0,20}\banswer\b)"
-    r"[^()\n]{0,300}\)"
+    r"[ (](?<=[\w.].)(?<!\bis.)(?<!\bbe.)(?:(?<=\()|(?<= ) ?\()"
+    r"(?! ?E[12] ?\)| ?(?:wait|actually|sorry)\b|[^()]{0,20}\banswer\b)[^()\n]{0,300}\)"
 )
 _HEDGE = re.compile(
     r"\b(?:if|whether|could|might|may|either|suppose|would mean|unless|options|choices|one of"

@@ -13,12 +13,15 @@ _POINT_VERB = re.compile(r"\b(?:(start|beg[aiu]n)|end|finish)(?:s|ed|es)?\b")
 _OBJECT = re.compile(
     r"(?: (?:than|to|with|as|in|by|of|the|an?|event|that|was|were|has|had))*(?: \w+){0,2}? (E[12])\b"
 )
-_REVERSED_RELATION = re.compile(r"\brelation\w* (?:between E2 and|(?:from|of) E2 to) E1 ?(?:is:?|:) ?")
+_IN_NOTATION = re.compile(r"E[12] ?(?:-|[,;] ?E[12])")
+_REVERSED_RELATION = re.compile(
+    r"relation(?<!\wrelation)\w* (?:between E2 and|(?:from|of) E2 to) E1 ?(?:is:?|:) ?"
+)
 # A sentence that gives the relation as the second event has it.
 _OTHER_SIDE = re.compile(
     r"\b(?:(?:seen |viewed )?from (?:E2|its) ?'?s? (?:side|perspective|point of view|viewpoint|standpoint)"
     r"|from the (?:side|perspective|point of view|viewpoint|standpoint) of E2|(?:seen|viewed) from E2"
-    r"|for E2(?= ?(?:[,:]|$))|E2 ?'?s(?= relation)"
+    r"|for E2(?= ?(?:[,:.!?;\n]|$))|E2 ?'?s(?= relation)"
     r"|(?:inverse|reversed?|converse|opposite)(?= relation| label))\b"
 )
 _IT_IS = re.compile(r"\b(?:relation\w*|answer|label|it)(?: (?:is|would be)\b:?| ?:)")
@@ -56,9 +59,11 @@ class LabelParser:
         ):
             return label
         text = clean(reply, first, second, self._reserved)
-        for notation in self._notations:
+        for notation in self._notations if _IN_NOTATION.search(text) else ():
             text = notation.sub(r"\g<subject> \g<label> \g<object>", text)
-        text = re.sub(r"[^.!?;\n]+", _with_its_subject, _REVERSED_RELATION.sub(r"relation: E2 ", text))
+        text = _REVERSED_RELATION.sub(r"relation: E2 ", text)
+        if _OTHER_SIDE.search(text):
+            text = re.sub(r"[^.!?;\n]+", _with_its_subject, text)
         return decide(text, self._read)
 
     def _read(self, clause: str) -> list[Claim]:

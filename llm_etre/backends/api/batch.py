@@ -167,7 +167,7 @@ class BatchCalls:
                 request, price = self._requests[wanted[0]], self._pricing.price
                 limit = request.max_tokens + record.thinking_tokens
                 call = Call(request, len(samples), limit, record.default_temperature, price, is_batch=True)
-                completion = _read(lines[custom_id], call)
+                completion = _read(*lines[custom_id], call)
                 finished += self._repeats.settle(samples, call, completion)
                 spent += completion.cost
             elif is_gone or batch.status == "completed":
@@ -192,8 +192,8 @@ class BatchCalls:
             )
         return {index for index, _ in finished}
 
-    async def _download(self, batch: Any) -> tuple[dict[str, Any], bool]:
-        """The whole lines, by custom_id, and whether a file has expired."""
+    async def _download(self, batch: Any) -> tuple[dict[str, tuple[int, Any]], bool]:
+        """The whole lines' statuses and bodies, by custom_id, and whether a file has expired."""
         lines, is_gone = {}, False
         for file_id in filter(None, (batch.output_file_id, batch.error_file_id)):
             try:
@@ -202,9 +202,13 @@ class BatchCalls:
                 is_gone = True
                 continue
             for text in self._client.redact(content.text).split("\n"):
-                with suppress(ValueError, LookupError, TypeError):  # it then counts as missing
+                with suppress(
+                    ValueError, LookupError, TypeError, AttributeError
+                ):  # it then counts as missing
                     line = json.loads(text)
-                    lines[line["custom_id"]] = line
+                    response = dict(line.get("response") or {})
+                    body = response.get("body") or line.get("error")
+                    lines[line["custom_id"]] = int(response.get("status_code") or 200), body
         return lines, is_gone
 
     def _give_up(self, record: BatchRecord) -> None:
@@ -297,13 +301,11 @@ class BatchCalls:
         return result
 
 
-def _read(line: Any, call: Call) -> Completion:
-    response = line.get("response") or {}
+def _read(code: int, body: Any, call: Call) -> Completion:
     try:
-        return read_completion(response.get("body"), call)
+        return read_completion(body, call)
     except ValueError:
-        error = response.get("body") or line.get("error")
-        fault = http_fault(response.get("status_code") or 200, json.dumps(error), {})
+        fault = http_fault(code, json.dumps(body), {})
     if fault.status is Status.TRUNCATED:
         return out_of_tokens(call)
     return Completion([failed_reply(fault)] * call.samples)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from conftest import numbered_pairs
+from mock_server import completion
 
 from llm_etre import PromptPredictor, load_corpus
 
@@ -88,3 +89,24 @@ def test_a_record_of_format_1_is_picked_up(ask, server, record):
     kept = {key: values[key] for key in ("name", "lines", "file_id", "batch_id")}
     record.write_text(json.dumps(kept | {"note": "", "format": 1}))
     assert (ask(*OPTIONS).column("status"), bought(server)) == (["ok"] * 6, 6)
+
+
+@pytest.mark.parametrize("response", ["x", [1], {"status_code": "none"}])
+def test_a_line_of_another_shape_counts_as_missing(ask, server, record, response):
+    first, *rest = server.files[name := server.batches[0]["output_file_id"]].splitlines()
+    server.files[name] = "\n".join([json.dumps(json.loads(first) | {"response": response}), *rest, "[]"])
+    assert "cut short: 1 replies" in ask(*OPTIONS, code=1).err
+
+
+def test_a_batch_that_ran_out_of_time_keeps_its_replies_and_blocks_nothing(ask, server, record):
+    name, server.batch_status = server.batches[0]["output_file_id"], "expired"
+    server.files[name] = "\n".join(server.files[name].splitlines()[:2])
+    assert ask(*OPTIONS, code=1).column("status").count("error") == 3
+    assert (ask(*OPTIONS).column("status"), bought(server)) == (["ok"] * 6, 9)
+
+
+def test_max_cost_holds_in_a_batch_where_thinking_shows_only_in_the_total(ask, server):
+    server.script = lambda body: completion("before", usage={"total_tokens": 2102})  # $0.02002 live
+    numbered_pairs(40)
+    ask(*OPTIONS, "--batch", "--price", "0,10", "--max-cost", 0.1, code=1)
+    assert 1 < bought(server) <= 8

@@ -183,6 +183,9 @@ class Corpus:
     def __len__(self) -> int:
         return len(self.pairs)
 
+    def __iter__(self) -> Iterator[Pair]:
+        return iter(self.pairs)
+
     def head(self, limit: int | None) -> "Corpus":
         return Corpus(self.name, self.scheme, self.pairs[:limit], self.labels[:limit], self.extras[:limit])
 

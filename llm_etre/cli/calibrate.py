@@ -25,6 +25,8 @@ def calibrate(
     """Fit a point strategy's bias, scale and Vague threshold on labelled dev pairs."""
     from llm_etre._util.progress import say
     from llm_etre.corpora import load_corpus
+    from llm_etre.predictors.factory import ModelSpec
+    from llm_etre.predictors.plugins import is_code
     from llm_etre.prompting.calibration import read_calibrations, save_calibration
     from llm_etre.prompting.predictor import PromptPredictor
 
@@ -33,7 +35,10 @@ def calibrate(
     if output.exists():
         read_calibrations(output)  # before any reply is paid for
     corpora = [load_corpus(source, scheme).sample(sample) for source in sources]
-    predictor = PromptPredictor(scheme=corpora[0].scheme, **replace(choice, calibration="none").settings())
+    settings = replace(choice, calibration="none").settings()
+    if is_code(choice.model):
+        settings["model"] = ModelSpec(choice.model).instance()
+    predictor = PromptPredictor(scheme=corpora[0].scheme, **settings)
     save_calibration(output, calibration := predictor.calibrate(*corpora))
     numbers = {**calibration.numbers, "threshold": calibration.threshold}
     print_table(["number", "value"], [{"number": name, "value": f"{x:+.3f}"} for name, x in numbers.items()])

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
-from conftest import numbered_pairs, read_rows, write
+from conftest import DEMO_PAIRS, numbered_pairs, read_rows, write
 
 from llm_etre import InputError, PromptPredictor, Reply, RunStopped, Status, load_corpus
 
@@ -91,3 +91,24 @@ def test_max_cost_holds_for_a_backend_with_a_price():
 def test_a_setting_that_cannot_reach_the_backend_is_refused(setting, cause):
     with pytest.raises(InputError, match=cause):
         predict(Scripted(list), **setting)
+
+
+def test_a_predictor_takes_a_corpus_as_its_pairs():
+    predictor = PromptPredictor(Scripted(lambda requests: ["after"] * len(requests)), "cot")
+    assert [each.label for each in predictor.predict(load_corpus(numbered_pairs(2)))] == ["AFTER"] * 2
+
+
+def test_a_backend_that_scores_is_calibrated_from_the_command_line(cli):
+    code = """
+from llm_etre import Reply
+
+class Biased:
+    identity, can_score = "biased", True
+
+    def complete(self, requests):
+        return [Reply(logprobs=[-0.1, -2.35]) for _ in requests]
+"""
+    write("mine.py", code)
+    model = ("-m", "py:mine:Biased", "-s", "unified")
+    cli("calibrate", DEMO_PAIRS, *model, "-o", "c.json")
+    assert cli("predict", numbered_pairs(2), *model, "--calibration", "c.json").column("status") == ["ok"] * 2

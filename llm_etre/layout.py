@@ -6,7 +6,7 @@ from itertools import pairwise
 _PARAGRAPH = re.compile(r"(?:[^\r\n]*\S[^\r\n]*(?:\r\n|\r|\n|$))+")
 _LINE = re.compile(r"\S(?:[^\r\n]*\S)?")
 # A bullet, a number in a list, a time stamp or a field's name.
-_ENTRY = re.compile(r"[-*\u2022#|]+\s|\d{1,2}[.)]\s|\[?\d{1,4}[-:/.]\d|\d{4}\s|[A-Z][\w-]*:\s")
+_ENTRY = re.compile(r"[-*\u2022#|]+\s|\d{1,2}[.)]\s|(?P<stamp>\[?\d{1,4}[-:/.]\d|\d{4}\s)|[A-Z][\w-]*:\s")
 NARROWEST = 38  # characters; a paragraph of shorter lines is a list or an address
 FULL = 0.85  # of the widest line: in proportional type, full lines differ in length
 
@@ -20,7 +20,9 @@ def line_starts(text: str) -> list[int]:
         starts.append(opening.start())
         for previous, line in pairwise(lines):
             had_room = len(previous[0]) + 1 + len(line[0].split(maxsplit=1)[0]) <= FULL * width
-            is_next_entry = _ENTRY.match(line[0]) and _ENTRY.match(opening[0])
+            own, last = _ENTRY.match(line[0]), _ENTRY.match(opening[0])
+            # Prose is full of numbers such as "101.8", so they count as stamps only below another.
+            is_next_entry = own and last and (last["stamp"] or not own["stamp"])
             if is_next_entry or (had_room and not (line[0][0].islower() and len(previous[0]) > NARROWEST)):
                 starts.append((opening := line).start())
     return starts

@@ -24,3 +24,8 @@ def test_wrapping_prose_starts_no_line(ending):
         width = rng.randrange(45, 100)
         text = "\n\n".join(textwrap.fill(each, width) for each in paragraphs).replace("\n", ending)
         assert [text[start : start + 2] for start in line_starts(text)] == ["So"] * 3
+
+
+def test_a_number_that_wrapping_puts_first_in_a_field_starts_no_line():
+    text = "S: She has had a productive cough since last Friday, and a fever to\n101.8 on Tuesday.\nO: Clear."
+    assert [text[start] for start in line_starts(text)] == ["S", "O"]

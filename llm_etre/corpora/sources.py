@@ -43,6 +43,7 @@ _SAVE_AS |= {".msg": ".eml", ".zip": "a folder"}
 MAX_DOCUMENT = 20  # megabytes
 LONGEST_NAME = 8  # words; more with no full stop are a text
 LISTED_FILES = 10
+_COLOUR = re.compile(r"\x1b\[[\d;]*[mK]")  # a terminal's, as in a saved log
 
 
 @dataclass(slots=True)
@@ -207,9 +208,8 @@ def _file_records(path: Path, name: object, id: str, prefix: str) -> Iterator[Re
     if suffix in TIMEML or (suffix not in SUFFIXES and not _is_table(path)):
         refuse_larger(path, MAX_DOCUMENT, "split it into documents")
         timeml = read_timeml(path, id) if suffix in TIMEML else None
-        yield Record(
-            str(name), id, {"text": timeml.document.text if timeml else read_text(path)}, timeml=timeml
-        )
+        text = timeml.document.text if timeml else _COLOUR.sub("", read_text(path))
+        yield Record(str(name), id, {"text": text}, timeml=timeml)
         return
     reader = TableReader(path, "text", name)
     for number, (line, row) in enumerate(reader):

@@ -9,6 +9,7 @@ from office_files import as_html, as_pdf, as_word, mail, pdf_writer, saved, wrap
 
 from llm_etre import InputError
 from llm_etre.corpora.extraction import extract
+from llm_etre.corpora.sources import Source
 from llm_etre.layout import line_starts
 
 TEXT = (
@@ -174,3 +175,20 @@ def test_a_damaged_file_is_read_or_named(name, make):
             refused += 1
             assert str(error).startswith(f"{name}: it ")
     assert refused >= 2
+
+
+def test_a_running_head_goes_also_from_the_page_whose_number_it_holds():
+    pages = [["Hearing of 3 May 2020", "", words] for words in ("The pump", "had already", "failed.")]
+    text = read("a.pdf", saved(pdf_writer(pages).write)).text
+    assert " ".join(text.split()) == "Hearing of 3 May 2020 The pump had already failed."
+
+
+@pytest.mark.parametrize("encoding", ["quoted-printable", "base64"])
+def test_a_mail_is_decoded_though_spaces_end_its_lines(encoding):
+    data = bytes(mail("We paid £40.", cte=encoding)).replace(b"\n", b" \n").replace(b"\n \n", b"\n\n")
+    assert read("a.eml", data).text.endswith("We paid £40.")
+
+
+def test_a_log_loses_its_colours():
+    Path("a.log").write_text("\x1b[1;32m09:15\x1b[0m Job failed.\x1b[K")
+    assert [record.row["text"] for record in Source("a.log")] == ["09:15 Job failed."]

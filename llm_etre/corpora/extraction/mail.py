@@ -45,6 +45,8 @@ def read_mail(data: bytes) -> Extracted:
 def _parts(part: Any) -> Iterator[Any]:
     """Of alternatives only one: plain text if it has any, since its ">" marks show what is quoted."""
     if part.get_content_maintype() != "multipart":
+        if encoding := part["Content-Transfer-Encoding"]:  # with a space after it, nothing would be decoded
+            part.replace_header("Content-Transfer-Encoding", encoding.cte)
         yield part
     elif part.get_content_subtype() != "alternative":
         for child in part.iter_parts():

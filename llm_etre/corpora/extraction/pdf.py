@@ -68,19 +68,23 @@ def _lines(page: Any) -> list[_Line]:
 def _without_running_heads(pages: list[list[_Line]]) -> list[list[_Line]]:
     """Such a line would cut a sentence in two. At the top of the first page it cuts none, and stays."""
 
-    def outermost(number: int, lines: list[_Line]) -> dict[_Line, tuple[str, float]]:
+    def outermost(number: int, lines: list[_Line]) -> set[tuple[_Line, tuple[str, float]]]:
+        """Each as it is, and without the page's number: the 3 of "3 May" is none, even on page 3."""
         by_height = sorted(lines, key=lambda line: line.height)
         return {
-            line: (re.sub(rf"\b{number}\b", "#", line.text, count=1), line.height // 3)
+            (line, (text, line.height // 3))
             for line in (*by_height[:MARGIN], *by_height[-MARGIN:])
+            for text in (line.text, re.sub(rf"\b{number}\b", "#", line.text, count=1))
         }
 
     keys = [outermost(number, lines) for number, lines in enumerate(pages, 1)]
-    counts = Counter(key for own in keys for key in set(own.values()))
-    kept: list[list[_Line]] = []
-    for lines, own in zip(pages, keys, strict=True):
-        running = {line for line, key in own.items() if counts[key] > max(1, len(pages) / 2)}
-        kept.append([line for n, line in enumerate(lines) if line not in running or not (kept or n)])
+    counts = Counter(key for own in keys for key in {key for _, key in own})
+    running = [{line for line, key in own if counts[key] > max(1, len(pages) / 2)} for own in keys]
+    kept = [[line for line in lines if line not in own] for lines, own in zip(pages, running, strict=True)]
+    # Some programs draw the head after the body.
+    top = max(pages[0], key=lambda line: line.height, default=None)
+    if top and top in running[0]:
+        kept[0].insert(0, top)
     return kept
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from llm_etre.dates.normaliser import Direction
 from llm_etre.dates.periods import Period
 from llm_etre.documents import Document, Span
-from llm_etre.predictions import Usage
+from llm_etre.predictions import Exchange, Usage
 
 DOCUMENT_DATE = -1  # stands beside the numbers of a document's time expressions
 
@@ -54,6 +54,23 @@ class TimeLink:
     probability: float
 
 
+@dataclass(frozen=True, slots=True)
+class EventDates:
+    start: Period | None = None
+    end: Period | None = None
+    before: Period | None = None  # bounds on the start
+    after: Period | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class PassageResult:
+    """How it went when a server was asked about one passage."""
+
+    exchanges: Sequence[Exchange]
+    problem: str = ""  # why it is unanswered, if it is
+    note: str = ""
+
+
 @dataclass(frozen=True)
 class Annotation:
     events: Sequence[Span]  # in text order
@@ -66,6 +83,10 @@ class Annotation:
     labels: Sequence[str]
     coreference: np.ndarray  # (pairs,): the probability that both are mentions of one event
     usage: Usage = field(default_factory=Usage)
+    # The rest are a server's.
+    dates: Sequence[EventDates] = ()  # by event, in place of links
+    passages: Sequence[PassageResult] = ()
+    stopped: str = ""  # why nothing more could be asked
 
 
 # Takes documents, and for each whether to find events beside its own.

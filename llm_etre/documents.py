@@ -53,6 +53,7 @@ class Document:
     has_all_events: bool = field(default=False, repr=False)  # so an unmarked word is no event, as in TimeML
     boundaries: tuple[int, ...] = field(default=(), repr=False, hash=False)  # where a sentence must start
     date: str | None = field(default=None, repr=False)  # when it was written, as in 1998-02-13
+    date_order: str | None = field(default=None, repr=False)  # DMY or MDY, where the user says
 
     @cached_property
     def fingerprint(self) -> str:

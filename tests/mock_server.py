@@ -5,6 +5,7 @@ import inspect
 import itertools
 import json
 import random
+import re
 import threading
 import zlib
 
@@ -39,7 +40,16 @@ def completion(*texts, finish="stop", usage=None, **message):
     }
 
 
+def listed_events(body):
+    """For a timeline's request for a list of events: the words in braces, and those that end in -ed."""
+    lines = re.findall(r"^(\d+)\. (.*)", prompt_of(body).partition("follows this line.")[2], re.MULTILINE)
+    events = [f"{n}|{word}|h|" for n, line in lines for word in re.findall(r"(?<={)[^}]+|\w+ed\b", line)]
+    return completion("\n".join(events) or "NONE", usage={"prompt_tokens": len(prompt_of(body)) // 4})
+
+
 def normal(body):
+    if prompt_of(body).startswith("List the events"):
+        return listed_events(body)
     return completion(*(fixed_answer(body, index) for index in range(body.get("n", 1))))
 
 

@@ -96,6 +96,11 @@ def summarise(tally: "Tally") -> None:
         f"pairs: {statuses or 0}"
         + (f"; F1 {scores.f1:.1f}, accuracy {scores.accuracy:.1f}" if scores else "")
     )
+    if tally.passages:
+        say(
+            f"passages: {tally.passages - tally.unread} of {tally.passages} answered; {tally.usage.requests} "
+            f"replies of {tally.usage.completion_tokens} tokens, to prompts of {tally.usage.prompt_tokens}"
+        )
     if tally.usage.cost:
         say(f"these replies cost {dollars(tally.usage.cost)}, stored ones included")
     if tally.samples_saved:

@@ -12,7 +12,7 @@ import numpy as np
 from llm_etre._util.files import read_text
 from llm_etre.algebra import POINTS, RELATIONS, Scheme
 from llm_etre.algebra.ranges import ANYWHERE, Range, range_relations
-from llm_etre.annotations import Factuality, Timex
+from llm_etre.annotations import EventDates, Factuality, Timex
 from llm_etre.dates.periods import Period, period
 from llm_etre.documents import Corpus, Document, Event, nearby_pairs
 from llm_etre.errors import InputError
@@ -27,14 +27,6 @@ _PIECE = re.compile(r"\\([{}\\|=])|\{((?:\\.|[^{}\\])*)\}|[{}]", re.DOTALL)
 _FIELD = re.compile(r"((?:\\.|[^|\\])*)\|", re.DOTALL)
 _POSITION = re.compile(r"(-?\d{1,9})(?:\.\.(-?\d{1,9}))?")
 _DATE = re.compile(r"(?:>([^<]+))?(?:<(.+))?|([^/]*)(?:/(.+))?")
-
-
-@dataclass(frozen=True, slots=True)
-class EventDates:
-    start: Period | None = None
-    end: Period | None = None
-    before: Period | None = None  # bounds on the start
-    after: Period | None = None
 
 
 @dataclass(frozen=True, slots=True)

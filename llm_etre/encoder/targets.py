@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from llm_etre.annotations import LinkKind
-from llm_etre.corpora.markup import EventDates, LabelledText
+from llm_etre.annotations import EventDates, LinkKind
+from llm_etre.corpora.markup import LabelledText
 from llm_etre.dates.normaliser import DateOrder, Direction, normalise, order_in
 from llm_etre.dates.periods import Period
 from llm_etre.encoder.inputs import Example, Inputs

@@ -2,34 +2,31 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
 from itertools import islice
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 from llm_etre._util.progress import progress, say
-from llm_etre.backends.money import Budget, Estimate
+from llm_etre.backends.money import Budget, Estimate, Pricing
 from llm_etre.backends.served import refuse_mixed
-from llm_etre.documents import Pair
 from llm_etre.errors import InputError, RunStopped
 from llm_etre.pipeline.jobs import ChunkResult, Items, Job
 from llm_etre.pipeline.tally import Tally
 from llm_etre.pipeline.workers import Cluster, work_through
 from llm_etre.pipeline.writing import Destination, Writer
 from llm_etre.predictions import Status
-from llm_etre.predictors.protocol import FullPredictor
 
 T = TypeVar("T")
 
 
-@dataclass(frozen=True)
-class _Pairs(Generic[T]):
-    """Unlike a generator, it can be read more than once."""
+class Payable(Protocol):
+    """A predictor, whose work is pairs, or a job, whose work is its items."""
 
-    job: Job[T]
-    items: Items[T]
+    @property
+    def pricing(self) -> Pricing | None: ...
 
-    def __iter__(self) -> Iterator[Pair]:
-        return self.job.pairs(self.items)
+    def estimate(self, work: Any, counted: set[str], /) -> Estimate: ...
+
+    def submit(self, work: Any, /) -> None: ...
 
 
 class Driver(Generic[T]):
@@ -51,7 +48,7 @@ class Driver(Generic[T]):
         self.is_written = False  # it stays False where an earlier result is more complete
 
     def estimate(self) -> Estimate:
-        return self._job.predictor.estimate(_Pairs(self._job, self._items))
+        return self._job.estimate(self._items, set())
 
     def run(self) -> Tally:
         """A stop in the last chunk shows as `tally.stopped`. Any other raises."""
@@ -66,7 +63,7 @@ class Driver(Generic[T]):
         writer = Writer(self._destination, job.identity(items.stamp()) if can_resume else "")
         with (
             writer.opened(),
-            approved([(job.predictor, _Pairs(job, items))]),
+            approved([(job, items)]),
             progress(job.unit, total * job.shows_progress(total)) as advance,
             closing(
                 work_through(job, islice(job.chunks(items), writer.done, None), self._cluster)
@@ -96,25 +93,28 @@ class Driver(Generic[T]):
     def _refuse_stopped(self, result: ChunkResult, writer: Writer) -> None:
         """A part of the rows, or rows of nothing but errors, are no result."""
         last = result.tally
-        answered = sum(each.pairs - each.statuses[Status.ERROR] for each in (self.tally, last))
+        answered = sum(
+            each.pairs - each.statuses[Status.ERROR] + each.passages - each.unread
+            for each in (self.tally, last)
+        )
         if last.stopped and not (answered and self.tally.items + last.items == len(self._items)):
             predictions = self._job.predictions_in([*writer.kept, *result.values])
             raise RunStopped(last.stopped + writer.whereabouts * bool(writer.done), predictions)
 
 
 @contextmanager
-def approved(work: Sequence[tuple[FullPredictor, Iterable[Pair]]]) -> Iterator[None]:
+def approved(work: Sequence[tuple[Payable, Iterable[Any]]]) -> Iterator[None]:
     """Ask once for all the work, then hand in its batches, so that they wait side by side."""
     estimates: dict[Budget, list[Estimate]] = {}
     counted: set[str] = set()
-    for predictor, pairs in work:
-        if predictor.pricing and predictor.pricing.needs_approval:
-            estimates.setdefault(predictor.pricing.budget, []).append(predictor.estimate(pairs, counted))
+    for payable, items in work:
+        if payable.pricing and payable.pricing.needs_approval:
+            estimates.setdefault(payable.pricing.budget, []).append(payable.estimate(items, counted))
     try:
         for budget, own in estimates.items():
             budget.approve(own, for_good=True)
-        for predictor, pairs in work:
-            predictor.submit(pairs)
+        for payable, items in work:
+            payable.submit(items)
         yield
     finally:
         for budget in estimates:

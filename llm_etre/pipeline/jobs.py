@@ -7,6 +7,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any, Generic, Protocol, TypeVar
 
+from llm_etre.backends.money import Estimate, Pricing
 from llm_etre.documents import Pair
 from llm_etre.errors import RunStopped
 from llm_etre.pipeline.tally import Tally
@@ -57,6 +58,16 @@ class Job(ABC, Generic[T]):
     def chunk_size(self) -> int:
         return SERVER_CHUNK if self.predictor.pricing else LOCAL_CHUNK
 
+    @property
+    def pricing(self) -> Pricing | None:
+        return self.predictor.pricing
+
+    def estimate(self, items: Items[T], counted: set[str]) -> Estimate:
+        return self.predictor.estimate(_Pairs(self, items), counted)
+
+    def submit(self, items: Items[T]) -> None:
+        self.predictor.submit(_Pairs(self, items))
+
     def predictions_in(self, values: Sequence[Any]) -> list[Prediction]:
         """For RunStopped to hold."""
         return []
@@ -78,6 +89,17 @@ class Job(ABC, Generic[T]):
 
     @abstractmethod
     def __call__(self, chunk: list[Any]) -> ChunkResult: ...
+
+
+@dataclass(frozen=True)
+class _Pairs(Generic[T]):
+    """Unlike a generator, it can be read more than once."""
+
+    job: Job[T]
+    items: Items[T]
+
+    def __iter__(self) -> Iterator[Pair]:
+        return self.job.pairs(self.items)
 
 
 def predict_all(predictor: FullPredictor, pairs: Sequence[Pair]) -> tuple[list[Prediction], str]:

@@ -1,13 +1,15 @@
 """What is left of a run once its predictions have been written. Its size does not grow with theirs."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, replace
 from itertools import tee
 from typing import Any
 
 from llm_etre._util.progress import say
+from llm_etre.annotations import Annotation
 from llm_etre.metrics import Scores, score
-from llm_etre.predictions import UNANSWERED, Prediction, Status, Usage
+from llm_etre.predictions import UNANSWERED, Exchange, Prediction, Status, Usage
 
 
 @dataclass
@@ -24,6 +26,8 @@ class Tally:
     left_out: int = 0  # of those
     served: Counter[tuple[str, str]] = field(default_factory=Counter)  # replies, by model and fingerprint
     default_temperature: bool = False
+    passages: int = 0  # that a server was to read
+    unread: int = 0  # of those
 
     def count(self, prediction: Prediction, gold: str | None) -> None:
         if gold:
@@ -33,12 +37,23 @@ class Tally:
         self.samples_saved += prediction.samples_saved
         self.labelled_data = prediction.labelled_data
         self.note = self.note or prediction.note
-        for exchange in prediction.exchanges:
+        self._count_served(prediction.exchanges)
+        if prediction.status in UNANSWERED and not self.problem:
+            self.problem = prediction.reason
+
+    def count_annotation(self, annotation: Annotation) -> None:
+        self.usage += annotation.usage
+        for passage in annotation.passages:
+            self.passages += 1
+            self.unread += bool(passage.problem)
+            self.problem, self.note = self.problem or passage.problem, self.note or passage.note
+            self._count_served(passage.exchanges)
+
+    def _count_served(self, exchanges: Iterable[Exchange]) -> None:
+        for exchange in exchanges:
             self.default_temperature |= exchange.default_temperature
             if exchange.served_model or exchange.fingerprint:
                 self.served[exchange.served_model, exchange.fingerprint] += 1
-        if prediction.status in UNANSWERED and not self.problem:
-            self.problem = prediction.reason
 
     def add(self, other: "Tally") -> None:
         self.confusion += other.confusion
@@ -49,6 +64,8 @@ class Tally:
         self.served += other.served
         self.default_temperature |= other.default_temperature
         self.items += other.items
+        self.passages += other.passages
+        self.unread += other.unread
         self.left_out += other.left_out
         self.stopped = self.stopped or other.stopped
         self.problem, self.note = self.problem or other.problem, self.note or other.note
@@ -79,7 +96,7 @@ class Tally:
 
     @property
     def unanswered(self) -> int:
-        return sum(self.statuses[status] for status in UNANSWERED)
+        return self.unread + sum(self.statuses[status] for status in UNANSWERED)
 
     @property
     def scores(self) -> Scores | None:
@@ -88,8 +105,12 @@ class Tally:
 
     @property
     def warning(self) -> str:
-        missed = self.unanswered
-        return f"incomplete: {missed} of {self.pairs} pairs got no answer: {self.problem}" if missed else ""
+        counts = (
+            (self.unread, self.passages, "passages"),
+            (self.unanswered - self.unread, self.pairs, "pairs"),
+        )
+        missed = " and ".join(f"{count} of {total} {unit}" for count, total, unit in counts if count)
+        return missed and f"incomplete: {missed} got no answer: {self.problem}"
 
     def warn(self) -> None:
         for message in filter(None, (self.note, self.warning)):

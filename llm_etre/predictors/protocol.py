@@ -13,6 +13,7 @@ from llm_etre.errors import InputError
 from llm_etre.model_card import ModelCard
 from llm_etre.predictions import Prediction
 from llm_etre.predictors.plugins import source_fingerprint
+from llm_etre.prompting.annotating.annotator import ServerAnnotator
 from llm_etre.prompting.recording import Recording
 
 T = TypeVar("T")
@@ -79,6 +80,11 @@ class FullPredictor:
     def annotator(self) -> Annotator | None:
         """Its way to read whole documents for a timeline. Without one, the bundled model reads them."""
         return getattr(self._own, "annotator", None)
+
+    @property
+    def server_annotator(self) -> ServerAnnotator | None:
+        """A server finds events and dates itself, even where a strategy of pairs is to order them."""
+        return getattr(self._own, "server_annotator", None)
 
     @property
     def detector(self) -> Detector | None:

@@ -1,6 +1,7 @@
 """A prompted model as a Predictor: its settings, and the ways to run it."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from inspect import signature
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -11,7 +12,9 @@ from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 from llm_etre._util.hashing import fingerprint
 from llm_etre._util.settings import Settings, given, validate
 from llm_etre.algebra import Scheme, load_scheme
+from llm_etre.annotations import Annotator
 from llm_etre.backends import Access, Backend, ModelSettings, adopt_backend, open_backend
+from llm_etre.backends.api.backend import ApiBackend
 from llm_etre.backends.estimates import CostEstimator
 from llm_etre.backends.money import Budget, Estimate, Price, Pricing
 from llm_etre.backends.settings import DEFAULT_MODEL
@@ -23,6 +26,7 @@ from llm_etre.errors import InputError, RunStopped, unknown
 from llm_etre.leaks import trained_on
 from llm_etre.model_card import ModelCard
 from llm_etre.predictions import Prediction
+from llm_etre.prompting.annotating.annotator import ServerAnnotator
 from llm_etre.prompting.calibration import Calibration, Subject, find_calibration, fit_numbers
 from llm_etre.prompting.conversations import ConversationRunner
 from llm_etre.prompting.examples import Examples
@@ -131,6 +135,9 @@ class PromptPredictor:
         changes = asked.model_dump(include=set(Strategy.model_fields), exclude_none=True)
         changes |= {f"vars.{name}": value for name, value in (vars or {}).items()}
         self.seed, self.scheme = asked.seed, load_scheme(scheme)
+        # Any setting that only a question about pairs has asks for such questions, in a timeline too.
+        of_pairs = strategy, overrides, examples, changes.keys() - {"temperature"}, calibration != "auto"
+        self._asks_pairs, self._prompts = any(of_pairs) or not self.scheme.rules.conditions, prompts
         self.name, strategy = resolve_strategy(
             strategy, self.scheme, prompts, {**(overrides or {}), **changes}
         )
@@ -242,6 +249,20 @@ class PromptPredictor:
     def pricing(self) -> Pricing | None:
         return self.backend.pricing
 
+    @property
+    def annotator(self) -> Annotator | None:
+        return None if self._asks_pairs else self.server_annotator
+
+    @cached_property
+    def server_annotator(self) -> ServerAnnotator | None:
+        if not isinstance(self.backend, ApiBackend):
+            return None
+        scheme, temperature = (None, 0.0) if self._asks_pairs else (self.scheme, self.temperature)
+        limit = self.max_tokens
+        return ServerAnnotator(
+            self.backend, self.store, scheme, self._prompts, temperature, self.seed, limit, bool(self._title)
+        )
+
     def submit(self, pairs: Iterable[Pair]) -> None:
         """With the Batch API, hand in the first turns and do not wait."""
         self._submit(self._pipeline, pairs)
@@ -263,7 +284,8 @@ class PromptPredictor:
         )
 
     def model_card(self) -> ModelCard:
-        return prompt_card(f"{self.backend.identity['model']}, strategy {self.name}", self.calibration)
+        how = "asked for the timeline markup" if self.annotator else f"strategy {self.name}"
+        return prompt_card(f"{self.backend.identity['model']}, {how}", self.calibration)
 
     def trained_on(self, pairs: Sequence[Pair]) -> list[bool]:
         few_shot = self.renderer.few_shot

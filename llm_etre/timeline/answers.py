@@ -10,7 +10,7 @@ import numpy as np
 from llm_etre.algebra import POINTS, RELATIONS, VAGUE, Scheme
 from llm_etre.annotations import Annotation
 from llm_etre.documents import Event, Pair
-from llm_etre.predictions import Prediction, Usage
+from llm_etre.predictions import Prediction
 from llm_etre.timeline.moments import Moments
 from llm_etre.timeline.reading import Reading
 
@@ -35,9 +35,8 @@ def predictions_of(annotation: Annotation, reading: Reading, scheme: Scheme) -> 
             },
             points=dict(zip(POINTS, annotation.points[row].tolist(), strict=True)),
             reason="the model read both events in one passage",
-            usage=Usage() if number else annotation.usage,
         )
-        for number, row in enumerate(np.flatnonzero(is_kept).tolist())
+        for row in np.flatnonzero(is_kept).tolist()
     ]
 
 

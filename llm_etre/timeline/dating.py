@@ -62,7 +62,9 @@ def _order_of(words: Sequence[str], written: Period | None) -> DateOrder | None:
     orders: tuple[DateOrder, ...] = ("DMY", "MDY")
     for each in words if written else ():
         found = [normalise(each, written, Direction.SAME, order) for order in orders]
-        fits = [order for order, own in zip(orders, found, strict=True) if written and own and written.holds(own)]
+        fits = [
+            order for order, own in zip(orders, found, strict=True) if written and own and written.holds(own)
+        ]
         if len(fits) == 1:
             return fits[0]
     return None
@@ -95,6 +97,24 @@ def event_times(annotation: Annotation, timexes: Sequence[Timex], written: Perio
                 surest.probability if surest else 0,
             )
         )
+    return times
+
+
+def stated_times(annotation: Annotation) -> list[EventTime]:
+    """Where the model gave each event its dates. Its words are the nearest with such a value."""
+    spans: dict[str, list[Span]] = defaultdict(list)
+    for timex in annotation.timexes:
+        spans[timex.value.value if timex.value else ""].append(timex.span)
+    times = []
+    for (offset, _), dates in zip(annotation.events, annotation.dates, strict=True):
+        start, end = dates.start, dates.end
+        stated = [f"{start.value}/{end.value}"] if start and end else []
+        stated += [each.value for each in (start, end, dates.before, dates.after) if each]
+        named = next((spans[each] for each in stated if each in spans), [])
+        span = min(named, key=lambda span: abs(span[0] - offset), default=None)
+        if start and end and (end.scale != start.scale or end.end <= start.start or end.holds(start)):
+            end = None
+        times.append(EventTime(start, end, dates.before, dates.after, span, 1.0 if span else SURE_LINK))
     return times
 
 

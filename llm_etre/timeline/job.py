@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 
 from llm_etre._util.hashing import fingerprint
 from llm_etre._util.progress import printable
+from llm_etre.backends.money import Estimate
 from llm_etre.documents import Pair
-from llm_etre.errors import InputError
-from llm_etre.pipeline.jobs import ChunkResult, Job, in_chunks
+from llm_etre.errors import InputError, RunStopped
+from llm_etre.pipeline.jobs import ChunkResult, Items, Job, in_chunks
 from llm_etre.pipeline.tally import Tally
 from llm_etre.predictors.factory import ModelSpec
-from llm_etre.prompting.explaining import explain
+from llm_etre.prompting.explaining import explain, explain_passage
 from llm_etre.timeline import formats
 from llm_etre.timeline.detectors import detector_fingerprint
 from llm_etre.timeline.making import Options, TimelineMaker
@@ -18,6 +19,7 @@ from llm_etre.timeline.outputs import Outputs
 from llm_etre.timeline.reading import Text
 
 CHARACTERS_A_PAIR = 10  # about, in prose
+PASSAGE_CHUNKS = 5  # times as much text, since a server gets one request for hundreds of pairs
 
 
 @dataclass(frozen=True)
@@ -55,13 +57,22 @@ class TimelineJob(Job[Text]):
         self._maker = self._maker or TimelineMaker(self.predictor, self._options)
         return self._maker
 
+    @property
+    def chunk_size(self) -> int:
+        is_markup = self.predictor.annotator and self.predictor.server_annotator
+        return super().chunk_size * (PASSAGE_CHUNKS if is_markup else 1)
+
     def __call__(self, chunk: list[tuple[int, Text]]) -> ChunkResult:
         batch, outputs = self.maker.make([text for _, text in chunk]), self._outputs
         result = ChunkResult(Tally(items=len(chunk), problem=batch.stopped, stopped=batch.stopped))
         result.pieces = [[] for _ in outputs.files] if outputs else []
+        shown = []
+        for id, annotation in batch.annotations:
+            result.tally.count_annotation(annotation)
+            shown += [explain_passage(id, passage) for passage in annotation.passages if self._shown.explains]
         for prediction in batch.predictions:
             result.tally.count(prediction, None)
-        shown = [explain(prediction) for prediction in batch.predictions if self._shown.explains]
+        shown += [explain(prediction) for prediction in batch.predictions if self._shown.explains]
         for (number, text), timeline in zip(chunk, batch.timelines, strict=True):
             try:
                 if isinstance(timeline, InputError):
@@ -76,6 +87,8 @@ class TimelineJob(Job[Text]):
             except InputError as error:
                 result.problems.append(f"{text.place}: {error}" if text.place else str(error))
         if result.problems and self._is_lone:
+            if result.tally.unread:  # a pin may name an event that was never found
+                raise RunStopped(batch.stopped or f"{result.problems[0]}; {result.tally.warning}")
             raise InputError(result.problems[0])
         result.tally.left_out = len(result.problems)
         result.shown = "".join(printable(text) + "\n" for text in shown)
@@ -89,9 +102,26 @@ class TimelineJob(Job[Text]):
     def pairs(self, items: Iterable[Text]) -> Iterator[Pair]:
         return self.maker.pairs(items)
 
+    def estimate(self, items: Items[Text], counted: set[str]) -> Estimate:
+        if not self.predictor.server_annotator:
+            return super().estimate(items, counted)
+        return sum((self.maker.estimate(texts, counted) for texts in self._texts(items)), Estimate())
+
+    def submit(self, items: Items[Text]) -> None:
+        if not self.predictor.server_annotator:
+            super().submit(items)
+        elif self.pricing and self.pricing.is_batch:
+            for texts in self._texts(items):
+                self.maker.submit(texts)
+
+    def _texts(self, items: Iterable[Text]) -> Iterator[list[Text]]:
+        return ([text for _, text in chunk] for chunk in self.chunks(items))
+
     def identity(self, stamp: str) -> str:
         options = replace(self._options, detector=detector_fingerprint(self._options.detector))
         settings = repr((options, self._outputs, self._shown))
+        if server := self.predictor.server_annotator:
+            settings += server.fingerprint
         return fingerprint(stamp, self.predictor.describe(), self.predictor.scheme.describe(), settings)
 
     def shows_progress(self, items: int) -> bool:

@@ -12,7 +12,7 @@ from llm_etre.dates.periods import CALENDAR, Period
 from llm_etre.documents import Document, Event, Pair, Span, apart, nearby_pairs, strip_tags
 from llm_etre.errors import InputError
 from llm_etre.layout import line_starts
-from llm_etre.timeline.dating import EventTime, document_day, event_times, resolve
+from llm_etre.timeline.dating import EventTime, document_day, event_times, resolve, stated_times
 from llm_etre.timeline.terms import find_terms
 
 MOST_WORDS = 200_000  # in a document
@@ -38,9 +38,8 @@ class Text:
             raise InputError("the text is empty")
         day = document_day(self.date, order) if self.date else None
         text, marked = (self.text, {}) if self.events else strip_tags(self.text)
-        return Document(
-            self.id, text, self.events or tuple(marked.values()), date=day.value if day else None
-        ), day
+        events = self.events or tuple(marked.values())
+        return Document(self.id, text, events, date=day.value if day else None, date_order=order), day
 
 
 @dataclass(frozen=True)
@@ -85,20 +84,24 @@ def read(
     order: DateOrder | None,
     extra: Mapping[str, object],
 ) -> Reading:
-    """`document` is what the annotator was given. Events without an id are numbered after the others."""
-    named = {event.span: event for event in document.events if event.id}
-    number = max((int(e.id[1:]) for e in named.values() if re.fullmatch(r"e\d{1,9}", e.id)), default=0)
-    events = tuple(
-        named.get(span) or Event.at(f"e{(number := number + 1)}", document.text, *span)
-        for span in annotation.events
-    )
+    """`document` is what the annotator was given."""
     timexes = resolve(document.text, annotation.timexes, written, order)
-    times = event_times(annotation, timexes, written)
+    times = stated_times(annotation) if annotation.dates else event_times(annotation, timexes, written)
     factuality = [
         Factuality.PLANNED if own is Factuality.HAPPENED and _is_ahead(time.start, written) else own
         for own, time in zip(annotation.factuality, times, strict=True)
     ]
-    return Reading(replace(document, events=events), written, factuality, times, timexes, extra)
+    return Reading(numbered(document, annotation.events), written, factuality, times, timexes, extra)
+
+
+def numbered(document: Document, spans: Sequence[Span]) -> Document:
+    """With these events. Those without an id are numbered after the others."""
+    named = {event.span: event for event in document.events if event.id}
+    number = max((int(e.id[1:]) for e in named.values() if re.fullmatch(r"e\d{1,9}", e.id)), default=0)
+    events = tuple(
+        named.get(span) or Event.at(f"e{(number := number + 1)}", document.text, *span) for span in spans
+    )
+    return replace(document, events=events)
 
 
 def _is_ahead(start: Period | None, written: Period | None) -> bool:

@@ -83,7 +83,7 @@ class Timeline:
     same_events: Sequence[tuple[Event, Event, float]] = field(
         default=(), repr=False
     )  # likely mentions of one
-    unanswered: int = 0  # pairs whose call failed, or whose prompt did not fit
+    unanswered: int = 0  # pairs and passages whose call failed, or whose prompt did not fit
     file: str = ""  # its path within the input, such as mail/offer.eml/terms.pdf for an attachment
 
     @property

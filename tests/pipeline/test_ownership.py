@@ -138,7 +138,7 @@ def test_a_timeline_says_that_its_requests_failed(timeline, server):
     timeline("notes", "-o", "t.json", code=1)
     assert [(t["complete"], t["unanswered"]) for t in json.loads(Path("t.json").read_text())] == [
         (True, 0),
-        (False, 1),
+        (False, 2),  # its passage and its pair
     ]
     timeline("notes", "-o", "site", code=1)
     assert ["Incomplete" in Path(f"site/documents/{n}.html").read_text() for n in ("1-a", "2-b")] == [

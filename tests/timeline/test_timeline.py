@@ -9,6 +9,7 @@ from pathlib import Path
 import pandas
 import pytest
 from conftest import read_rows, write
+from marking import Marking
 from mock_server import completion, prompt_of
 from timeml_peer import tieval_relations
 
@@ -351,9 +352,16 @@ def draw(cli, server):
         }
         return reply
 
-    server.script = answer
+    server.script = Marking(
+        re.sub(r"packed|left|waved|rained", r"{\g<0>|1|1|h|}", STORY),
+        "She did not {return|1|1|n|2020-05-05} on {@5 May 2020|2020-05-05} \x1b[2J.",
+        "She will {return|1|1|p|2030-05-05} on {@5 May 2030|2030-05-05}.",
+        "It {sank|1|1|h|2024-03-05} {@yesterday|2024-03-05}.",
+        "🙂 </script><img src=x onerror=alert(1)> She {packed|1|1|h|} her bags and {left|1|1|h|}.",
+        other=answer,
+    )
     return lambda *args, **options: cli(
-        "timeline", *args, "-m", "openai:m", "--base-url", server.url, **options
+        "timeline", *args, "-s", "cues", "-m", "openai:m", "--base-url", server.url, **options
     )
 
 
@@ -449,7 +457,7 @@ def test_python_has_the_same_reach():
         ("word " * 200_001, [], "more than 200,000 words"),
         (" \n", [], "empty"),
         (STORY, ["--date", "03/04/2021"], "YYYY-MM-DD"),
-        (STORY, ["--pin", "e1 before e9"], "unknown event 'e9'"),
+        ("It <e1>sank</e1>.", ["--pin", "e1 before e9"], "unknown event 'e9'"),
         (STORY, ["-o", "t.pdf"], ".html"),
     ],
     ids=range(5),

@@ -1,0 +1,1 @@
+"""A server reads whole documents, a passage at a time."""

@@ -241,3 +241,14 @@ def test_a_folder_names_once_what_it_cannot_read(cli):
     assert (places["failed"], places["fell"]) == (("a.log", "line 2"), ("m.eml/e.docx", "paragraph 1"))
     cli("timeline", "case/a.log", "-o", "a.json")
     assert [json.loads(Path("a.json").read_text())[key] for key in ("format", "file")] == [2, "a.log"]
+
+
+@pytest.mark.parametrize(("day", "mentions"), [("2024-03-02", [2]), ("2024-03-20", [1, 1])])
+def test_a_date_in_its_sentence_counts_where_the_model_links_none(day, mentions):
+    words = "Our surveyor {} the kitchen ceiling"
+    found = rows(
+        f"{words.format(undated('inspected'))} again on {{@{day}|{day}}}.",
+        f"{words.format(on('2024-03-02', 'inspected'))}.",
+    )
+    assert [row["mentions"] for row in found] == mentions
+    assert [row["date"] for row in found if row["date"]] == ["2024-03-02"]

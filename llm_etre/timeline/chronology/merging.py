@@ -16,11 +16,11 @@ from llm_etre.dates.periods import Period, period
 from llm_etre.timeline.chronology.contexts import Context, contexts
 from llm_etre.timeline.chronology.result import DAY, DocumentSummary, Mention, agree, meet
 
-COREFERENT = 0.8  # what the model must give two mentions in one passage
+COREFERENT = 0.9  # what the model must give two mentions in one passage
 PASSAGE = 1500  # characters; the model has read nearer mentions together
 # How alike two contexts must be, by what the dates say.
-SAME_DAY, SAME_PERIOD, ONE_UNDATED, OTHER_DAY = 0.1, 0.25, 0.5, 0.4
-CROWDED = 0.5  # where a document has several such events at that time, as it has of "said"
+SAME_DAY, SAME_PERIOD, ONE_UNDATED, OTHER_DAY = 0.1, 0.25, 0.3, 0.4
+CROWDED = 0.4  # where a document has several such events at that time, as it has of "said"
 SLIP = 3 * DAY  # dates further apart are taken for two events
 COPY = 8  # words; a shorter sentence may be written twice by chance
 RIVAL = 0.7  # of a link's similarity: another candidate that reaches it leaves the link in doubt
@@ -52,7 +52,7 @@ def merge(documents: Sequence[DocumentSummary]) -> list[list[Mention]]:
 
 
 def _dates_allow(one: Mention, other: Mention) -> bool:
-    return not (one.period and other.period) or agree(one.period, other.period)
+    return not (one.likely and other.likely) or agree(one.likely, other.likely)
 
 
 def _is_exact(own: Period) -> bool:
@@ -68,7 +68,7 @@ class _Judge:
         """Among mentions of one stem and factuality."""
         dates: dict[int, Counter[Period]] = defaultdict(Counter)
         for mention in block:
-            dates[mention.document].update(filter(None, [mention.period]))
+            dates[mention.document].update(filter(None, [mention.likely]))
         links, candidates = [], defaultdict(list)
         for one, other in self._pairs(block):
             first, second = self.contexts[one], self.contexts[other]
@@ -100,7 +100,7 @@ class _Judge:
         counts = Counter(word for mention in block for word in self.contexts[mention].weights)
         recent: dict[object, deque[Mention]] = defaultdict(lambda: deque(maxlen=RECENT))
         for mention in block:
-            context, day = self.contexts[mention], (mention.row["date"] or "")[:10]
+            context, day = self.contexts[mention], (mention.row["date"] or mention.near)[:10]
             rarest = nsmallest(KEYS, ((counts[word], word) for word in context.weights if counts[word] > 1))
             keys = [(context.wording, mention.row["date"]), *rarest, *filter(None, [day])]
             for earlier in dict.fromkeys(earlier for key in keys for earlier in recent[key]):
@@ -113,8 +113,8 @@ class _Judge:
         wording = self.contexts[one].wording
         if wording != self.contexts[other].wording or len(wording) <= COPY:
             return False
-        if one.period and other.period:
-            return agree(one.period, other.period)
+        if one.likely and other.likely:
+            return agree(one.likely, other.likely)
         has_one_sender = one.row["speaker"] and one.row["speaker"] == other.row["speaker"]
         return one.bounds == other.bounds != (None, None) or bool(
             has_one_sender and meet(one.range, other.range)
@@ -122,7 +122,7 @@ class _Judge:
 
     def _needed(self, one: Mention, other: Mention, dates: Mapping[int, Counter[Period]]) -> float:
         """`dates` counts those that each document gives to such events."""
-        first, second = one.period, other.period
+        first, second = one.likely, other.likely
         if not (first and second):
             dated, undated = (first, other) if first else (second, one)
             is_open = dated and meet((dated.start, dated.end), undated.range)
@@ -140,7 +140,8 @@ class _Judge:
             first.start, second.start
         )
         is_near = _is_exact(first) and _is_exact(second) and abs(first.start - second.start) <= SLIP
-        is_possible = could_know and is_near and self.contexts[one].wording != self.contexts[other].wording
+        is_retold = self.contexts[one].wording != self.contexts[other].wording
+        is_possible = could_know and is_near and is_retold and one.period and other.period
         sides = ((one, second), (other, first))
         if is_possible and not any(agree(own, date) for m, date in sides for own in dates[m.document]):
             return OTHER_DAY
@@ -180,7 +181,7 @@ class _Group:
 
 def _groups(mentions: Sequence[Mention], links: Sequence[_Link]) -> list[list[Mention]]:
     """The strongest links first."""
-    groups = {m: _Group({m.document: [m]}, set(filter(None, [m.period]))) for m in mentions}
+    groups = {m: _Group({m.document: [m]}, set(filter(None, [m.likely]))) for m in mentions}
     for link in sorted(links, key=lambda link: -link.strength):
         small, large = sorted(
             (groups[link.first], groups[link.second]), key=lambda group: len(group.by_document)

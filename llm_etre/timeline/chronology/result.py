@@ -32,6 +32,7 @@ class Mention:
     span: Span  # of the event in its quote
     times: Sequence[Span]  # of the time expressions there
     bounds: Bounds
+    near: str  # the stretch of the calendar that its sentence's time expressions cover, if any
 
     @property
     def quote(self) -> str:
@@ -58,6 +59,11 @@ class Mention:
     def period(self) -> Period | None:
         """The time in which the text says that it starts."""
         return period(self.row["date"]) if self.row["date"] else None
+
+    @property
+    def likely(self) -> Period | None:
+        """Too unsure for a row, but it tells the meeting "on 14 March" from the one "on 20 June"."""
+        return self.period or (period(self.near) if self.near else None)
 
     @property
     def source(self) -> str:

@@ -28,7 +28,9 @@ if TYPE_CHECKING:
     from llm_etre.predictions import Status as Status
     from llm_etre.predictions import Usage as Usage
     from llm_etre.predictions import write_predictions as write_predictions
+    from llm_etre.predictors.cascade import Cascade as Cascade
     from llm_etre.predictors.consistency import make_consistent as make_consistent
+    from llm_etre.predictors.ensemble import Ensemble as Ensemble
     from llm_etre.predictors.factory import open_predictor as open_predictor
     from llm_etre.predictors.protocol import Detector as Detector
     from llm_etre.predictors.protocol import Predictor as Predictor
@@ -67,6 +69,8 @@ _EXPORTS = {
     "Usage": "predictions",
     "Predictor": "predictors.protocol",
     "Detector": "predictors.protocol",
+    "Ensemble": "predictors.ensemble",
+    "Cascade": "predictors.cascade",
     "open_predictor": "predictors.factory",
     "ModelCard": "model_card",
     "Backend": "backends.protocol",

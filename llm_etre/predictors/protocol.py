@@ -15,6 +15,7 @@ from llm_etre.predictions import Prediction
 from llm_etre.predictors.plugins import source_fingerprint
 from llm_etre.prompting.annotating.annotator import ServerAnnotator
 from llm_etre.prompting.recording import Recording
+from llm_etre.prompting.rendering import RenderedPrompt
 
 T = TypeVar("T")
 Detector = Callable[[Document], Iterable[Span]]  # finds a document's events, as (start, end) offsets
@@ -67,7 +68,7 @@ class FullPredictor:
     @property
     def is_described(self) -> bool:
         """Only then may an earlier result stand in for a run: the default cannot know what it reads."""
-        return hasattr(self._own, "describe")
+        return getattr(self._own, "is_described", hasattr(self._own, "describe"))
 
     def model_card(self) -> ModelCard:
         return self._ask("model_card", default=lambda: ModelCard(self.name))
@@ -99,6 +100,10 @@ class FullPredictor:
     def estimate(self, pairs: Iterable[Pair], counted: set[str] | None = None) -> Estimate:
         """What `predict` would still ask, with no call. Runs that share `counted` count a request once."""
         return self._ask("estimate", pairs, counted, default=Estimate)
+
+    def render(self, pairs: Iterable[Pair]) -> Iterable[RenderedPrompt]:
+        """The prompts that `predict` would send, with no call."""
+        return self._ask("render", pairs, default=list)
 
     def submit(self, pairs: Iterable[Pair]) -> None:
         """Hand in work that takes hours, for `predict` to pick up."""

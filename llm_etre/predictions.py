@@ -98,6 +98,19 @@ def majority(votes: Iterable[str | None]) -> str | None:
     return ranked[0][0] if ranked and (len(ranked) == 1 or ranked[0][1] > ranked[1][1]) else None
 
 
+def lost_replies(statuses: Mapping[Status, int]) -> str:
+    """Why a complete run may score badly, or nothing."""
+    causes = {
+        Status.TRUNCATED: "a truncated reply, which counts as a miss; raise max_tokens",
+        Status.REFUSED: "a refusal, which counts as a miss",
+        Status.FILTERED: "a filtered reply, which counts as a miss",
+    }
+    shares = {
+        status: 100 * statuses[status] / sum(statuses.values()) for status in causes if statuses.get(status)
+    }
+    return "; ".join(f"{share:.3g}% of its pairs got {causes[status]}" for status, share in shares.items())
+
+
 def prediction_columns(scheme: Scheme) -> list[str]:
     return [
         *("doc_id", "event1_id", "event2_id", "event1", "event2", "gold", "label", "status", "confidence"),

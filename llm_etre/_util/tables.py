@@ -1,16 +1,18 @@
 """Tables in and out: CSV, xlsx and JSON Lines. Text stays text, in a spreadsheet and when it is read back."""
 
 import csv
+import io
 import json
 import re
 import zipfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import lru_cache, partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TextIO
 
-from llm_etre._util.files import read_lines, refuse_larger
+from llm_etre._util.files import read_bytes, read_lines, refuse_larger
 from llm_etre.errors import InputError, first_line
 
 SEPARATORS = ",\t;|"
@@ -100,6 +102,27 @@ def read_table(path: Path, required: str) -> Iterator[tuple[int, Row]]:
         if isinstance(row, InputError):
             raise InputError(f"{path}, line {line}: {row}")
         yield line, row
+
+
+def read_columns(path: Path, required: str) -> tuple[Sequence[int], dict[str, tuple[str, ...]]]:
+    """The rows' lines, and a CSV by column."""
+    if columns := _plain_columns(path, required):
+        return range(2, 2 + len(columns[required])), columns
+    numbered = list(read_table(path, required))
+    names = numbered[0][1] if numbered else ()
+    return [line for line, _ in numbered], {name: tuple(row[name] for _, row in numbered) for name in names}
+
+
+def _plain_columns(path: Path, required: str) -> dict[str, tuple[str, ...]] | None:
+    """Much faster than by rows, for a file as we write it: one header, and a full row on each line."""
+    with suppress(csv.Error, ValueError, KeyError):
+        text = read_bytes(path).decode("utf-8-sig")
+        header, *rows = csv.reader(io.StringIO(text, ""), skipinitialspace=True, strict=True)
+        columns = dict(zip(map(column_name, header), zip(*rows, strict=True), strict=True))
+        has_odd_row = required in map(column_name, set(columns[required])) or "\n," in text
+        if len(columns) == len(header) and text.count("\n") == 1 + len(rows) and not has_odd_row:
+            return {name: tuple(map(unescape, c)) if "'" in "".join(c) else c for name, c in columns.items()}
+    return None
 
 
 def header_of(path: Path, required: str) -> set[str]:

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from llm_etre._util.progress import printable, say
 from llm_etre.cli import options
-from llm_etre.cli.output import print_table
+from llm_etre.cli.output import print_titled
 
 Reference = Annotated[str | None, Option(metavar="RUN", help="Test against it. Default: the best baseline.")]
 
@@ -23,19 +23,26 @@ def report(
         str | None, Option(metavar="FILE", help="For lone CSVs in a scheme of your own.")
     ] = None,
     overwrite: options.Overwrite = False,
+    published: Annotated[
+        Path | None, Option(metavar="FILE.toml", help="Published figures to show beside the runs.")
+    ] = None,
 ) -> None:
     """Write tables, figures and an HTML page, with intervals and paired tests."""
     from llm_etre.evaluation.report import write_report
 
     written = write_report(
-        folder, output, reference=reference, scheme=scheme, allow_leak=allow_leak, overwrite=overwrite
+        folder,
+        output,
+        reference=reference,
+        scheme=scheme,
+        allow_leak=allow_leak,
+        overwrite=overwrite,
+        published=published,
     )
-    for table in written.headlines:
-        print(printable(table.title))
-        print_table(
-            table.columns, [row | {"p_holm": row["p_holm"] and f"{row['p_holm']:.4f}"} for row in table.rows]
-        )
-        print(*map(printable, table.notes), "", sep="\n")
+    print(*map(printable, written.findings), sep="\n")
+    for table in (*written.headlines, *written.effects):
+        print()
+        print_titled(table)
     say(f"wrote {written.folder}; open {written.page}")
 
 

@@ -1,14 +1,13 @@
 """The paper's analyses, and scores by label and by seed. Each takes runs on the same pairs."""
 
-import re
 import statistics
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
-from llm_etre._util.hashing import fingerprint
 from llm_etre.algebra import VAGUE
-from llm_etre.evaluation.leaderboard import Row
+from llm_etre.evaluation.markup import Row
 from llm_etre.evaluation.runs import Run
+from llm_etre.evaluation.systems import alike, by_system, draws, is_seeded, shared_name
 from llm_etre.metrics import percent, score
 from llm_etre.predictions import ABSTAINED, majority
 
@@ -56,7 +55,7 @@ def errors(runs: Sequence[Run]) -> Iterator[Row]:
 
 def label_order(runs: Sequence[Run]) -> Iterator[Row]:
     """Runs that differ in nothing but the order in which their prompt lists the labels."""
-    for group in _alike(runs, "label_order", "strategy"):
+    for group in alike(runs, "label_order", "strategy"):
         if len({run.predictor.get("strategy_settings", {}).get("label_order") for run in group}) > 1:
             spread = max(run.scores.f1 for run in group) - min(run.scores.f1 for run in group)
             changed = sum(len(set(labels)) > 1 for labels in zip(*(run.labels for run in group), strict=True))
@@ -73,73 +72,65 @@ def label_order(runs: Sequence[Run]) -> Iterator[Row]:
 
 def by_samples(runs: Sequence[Run]) -> Iterator[Row]:
     """The vote over the first k stored samples, which is what a run with k samples would have had."""
-    for run in runs:
-        votes = [
-            [None if vote == ABSTAINED else vote for vote in cell.split()] for cell in run.column("votes")
-        ]
-        for k in range(1, max(map(len, votes)) + 1):
-            labels = [majority(each[:k]) or (VAGUE if any(each[:k]) else None) for each in votes]
-            yield {"run": run.name, "samples": k, "f1": score(run.gold, labels).f1}
+    voting = [run for run in runs if any(run.column("votes")) and _counts_votes(run)]
+    for group in by_system(voting):
+        curves = list(map(_curve, group))
+        for run, curve in zip(group, curves, strict=True):
+            for k, f1 in enumerate(curve):
+                # A run that stopped early keeps its last vote.
+                seeds = [other[min(k, len(other) - 1)] for other in curves]
+                yield {
+                    "run": run.name,
+                    "samples": k + 1,
+                    "f1": f1,
+                    "runs": shared_name(group),
+                    "f1_mean": statistics.mean(seeds),
+                    "f1_sd": statistics.stdev(seeds) if seeds[1:] else None,
+                }
+
+
+def _counts_votes(run: Run) -> bool:
+    """The `votes` column holds no weights, and in an ensemble no samples."""
+    is_weighted = run.predictor.get("strategy_settings", {}).get("vote") == "confidence"
+    return not is_weighted and run.method not in ("ensemble", "cascade")
+
+
+def _curve(run: Run) -> list[float]:
+    votes = [[None if vote == ABSTAINED else vote for vote in cell.split()] for cell in run.column("votes")]
+    return [
+        score(run.gold, [majority(each[:k]) or (VAGUE if any(each[:k]) else None) for each in votes]).f1
+        for k in range(1, max(map(len, votes)) + 1)
+    ]
 
 
 def by_seed(runs: Sequence[Run]) -> Iterator[Row]:
-    for group in _alike(runs, "seed"):
+    for group in alike(runs, "seed"):
         if len(group) > 1:
-            yield {"runs": _shared_name(group), "seeds": len(group), **_spread(group)}
+            yield {"runs": shared_name(group), "seeds": draws(group), **_spread(group)}
 
 
 def low_data(runs: Sequence[Run]) -> Iterator[Row]:
     """Table 3: encoders that differ only in their share of the training pairs, and in their seed."""
-    for family in _alike([run for run in runs if "recipe" in run.predictor], "seed", "fraction"):
-        shares = _alike(family, "seed")
+    for family in alike([run for run in runs if "recipe" in run.predictor], "seed", "fraction"):
+        shares = alike(family, "seed")
         for group in (
             sorted(shares, key=lambda group: group[0].predictor["recipe"]["fraction"]) if shares[1:] else ()
         ):
             share = 100 * float(group[0].predictor["recipe"]["fraction"])
-            yield {"runs": _shared_name(family), "percent": share, "seeds": len(group), **_spread(group)}
+            yield {"runs": shared_name(family), "percent": share, "seeds": draws(group), **_spread(group)}
 
 
 def _spread(group: Sequence[Run]) -> Row:
     """Copies of one result have no spread, and a 0 would pass for stability."""
-    predictor = group[0].predictor
-    settings = predictor.get("strategy_settings", {})
-    shuffles = settings.get("asks") == "label" and settings.get("label_order") == "shuffled"
-    is_seeded = len(group) > 1 and ("recipe" in predictor or shuffles or predictor.get("temperature"))
+    has_spread = len(group) > 1 and is_seeded(group[0].predictor)
     row: Row = {}
     for metric in ("f1", "macro_f1"):
         values = [getattr(run.scores, metric) for run in group]
         row |= {
             metric: statistics.mean(values),
-            f"{metric}_sd": statistics.stdev(values) if is_seeded else None,
+            f"{metric}_sd": statistics.stdev(values) if has_spread else None,
         }
     return row
-
-
-def _alike(runs: Sequence[Run], *varying: str) -> list[list[Run]]:
-    """Complete runs whose settings are equal but for `varying`."""
-    # What training brought about follows from the recipe; its data is known by name.
-    ignored = {*varying, "run", "epoch", "history", "threshold", "corpora", "weights"}
-
-    def without(settings: object) -> object:
-        return (
-            {k: without(v) for k, v in settings.items() if k not in ignored}
-            if isinstance(settings, dict)
-            else settings
-        )
-
-    groups: dict[str, list[Run]] = {}
-    for run in runs:
-        if run.predictor and not run.unanswered:
-            groups.setdefault(
-                fingerprint(without(run.predictor), list(run.predictor.get("corpora", ()))), []
-            ).append(run)
-    return list(groups.values())
-
-
-def _shared_name(runs: Sequence[Run]) -> str:
-    """The runs' name without the parts, such as `seed-1`, in which they differ."""
-    parts = [re.split(r"\.(?=[a-z])", run.name) for run in runs]
-    return ".".join(part for part in parts[0] if all(part in others for others in parts)) or runs[0].name
 
 
 Analysis = Callable[[Sequence[Run]], Iterator[Row]]

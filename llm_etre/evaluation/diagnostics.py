@@ -9,7 +9,7 @@ from itertools import combinations, product
 import numpy as np
 
 from llm_etre.algebra import VAGUE, Scheme
-from llm_etre.evaluation.leaderboard import Row
+from llm_etre.evaluation.markup import Row
 from llm_etre.evaluation.runs import Run
 from llm_etre.metrics import percent, score
 from llm_etre.predictions import Status
@@ -31,7 +31,7 @@ def diagnostics(runs: Sequence[Run]) -> Iterator[Row]:
             "gold_follows_text": _follows_text(run, run.gold),
             **{
                 str(s): percent(statuses[s], size)
-                for s in (Status.CONTRADICTORY, Status.UNPARSED, Status.TIE)
+                for s in (Status.CONTRADICTORY, Status.UNPARSED, Status.TIE, Status.TRUNCATED)
             },
             "triangles": closed,
             "intransitive": percent(impossible, closed) if closed else None,

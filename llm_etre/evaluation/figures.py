@@ -7,15 +7,19 @@ from typing import Any
 
 import matplotlib
 import matplotlib.ticker
+import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
 from llm_etre.evaluation.analyses import ERRORS
-from llm_etre.evaluation.leaderboard import Row
+from llm_etre.evaluation.costs import frontier
+from llm_etre.evaluation.markup import Row
+from llm_etre.evaluation.statistics import LEVEL
 
 MOST_BARS, MOST_LINES = 24, 8  # the best runs; the tables have them all
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
 COLOURS = ["#0072B2", "#D55E00", "#009E73", "#E69F00", "#56B4E9", "#CC79A7", "#000000", "#999999"]
+_OVER_SEEDS = "F1: the mean over seeds, with a band of one SD"
 STYLE: Any = {
     "text.parse_math": False,  # a $ in a run's name is text
     "font.size": 9,
@@ -42,33 +46,36 @@ def save_figures(title: str, tables: Mapping[str, Sequence[Row]], folder: Path, 
 
 def _draw(tables: Mapping[str, Sequence[Row]]) -> Iterator[tuple[str, Figure]]:
     board = tables["leaderboard"]
-    models = [row for row in board if row["state"] != "baseline"]
+    models = [row for row in board if row["state"] not in ("baseline", "published")]
     best = [row["run"] for row in models]
     # A run keeps its colour from figure to figure.
     colours = dict(zip(best, COLOURS, strict=False))
-    yield "leaderboard", _leaderboard([row for row in board if row["run"] not in best[MOST_BARS:]])
+    worse = set(best[MOST_BARS:])
+    yield "leaderboard", _leaderboard([row for row in board if row["run"] not in worse])
+    if any(row["p_holm"] is not None for row in tables["effects"]):
+        yield "effects", _effects(tables["effects"])
     yield "errors", _errors(_of(tables["errors"], best[:MOST_BARS]))
-    if any(row["tokens"] for row in models):
-        yield "efficiency", _efficiency(models[:MOST_LINES])
+    if any(row["tokens"] for row in tables["cost"]):
+        yield "efficiency", _efficiency(tables["cost"])
     if rows := _of(tables["calibration"], best):
         figure = _lines(rows, "run", "confidence", "accuracy", "confidence (%)", "accuracy (%)", colours)
         figure.axes[0].plot([0, 100], [0, 100], ":", color="grey", zorder=0)
         yield "calibration", figure
-    if rows := _of(tables["samples"], best):
-        yield "samples", _lines(rows, "run", "samples", "f1", "samples in the vote", "F1", colours)
+    if tables["samples"]:
+        rows = _mean_curves(tables["samples"])
+        yield "samples", _lines(rows, "runs", "samples", "f1", "samples in the vote", _OVER_SEEDS, {})
     if tables["low_data"]:
         yield (
             "low_data",
-            _lines(
-                tables["low_data"],
-                "runs",
-                "percent",
-                "f1",
-                "training pairs (%)",
-                "F1, with its SD over seeds",
-                {},
-            ),
+            _lines(tables["low_data"], "runs", "percent", "f1", "training pairs (%)", _OVER_SEEDS, {}),
         )
+
+
+def _mean_curves(samples: Sequence[Row]) -> list[Row]:
+    """One curve for all of a system's seeds. The system that ends highest comes first."""
+    points = {(row["runs"], row["samples"]): row | {"f1": row["f1_mean"]} for row in samples}
+    last = {name: row["f1"] for (name, _), row in sorted(points.items())}
+    return sorted(points.values(), key=lambda row: (-last[row["runs"]], row["samples"]))
 
 
 def _of(rows: Sequence[Row], names: Sequence[str]) -> list[Row]:
@@ -100,7 +107,10 @@ def _legend(figure: Figure, columns: int) -> None:
 def _leaderboard(rows: Sequence[Row]) -> Figure:
     figure, axes = _bars(rows)
     colours = [
-        {"baseline": "#999999", "incomplete": COLOURS[3]}.get(row["state"], COLOURS[0]) for row in rows
+        {"baseline": "#999999", "incomplete": COLOURS[3], "published": COLOURS[1]}.get(
+            row["state"], COLOURS[0]
+        )
+        for row in rows
     ]
     lows, highs = (
         [row["f1"] if row[key] is None else row[key] for row in rows] for key in ("f1_low", "f1_high")
@@ -117,6 +127,23 @@ def _leaderboard(rows: Sequence[Row]) -> Figure:
     return figure
 
 
+def _effects(rows: Sequence[Row]) -> Figure:
+    """The largest differences, in the table's order."""
+    tested = [row for row in rows if row["p_holm"] is not None]
+    largest = sorted(tested, key=lambda row: -abs(row["difference"]))[:MOST_BARS]
+    rows = [row for row in tested if row in largest]
+    names = (f"{row['factor']}: {row['level'][:20]} (against {row['reference'][:20]})" for row in rows)
+    figure, axes = _bars([{"run": " ".join(name.split())} for name in names])
+    axes.axvline(0, color="#999999", linewidth=0.8)
+    for y, row in enumerate(rows):
+        if row["low"] is not None:
+            axes.hlines(y, row["low"], row["high"], color=COLOURS[0])
+        fill = COLOURS[0] if row["p_holm"] <= LEVEL else "white"
+        axes.plot(row["difference"], y, "o", color=COLOURS[0], markerfacecolor=fill)
+    axes.set_xlabel("difference in F1, with its 95% interval\n(filled: significant after Holm's correction)")
+    return figure
+
+
 def _errors(rows: Sequence[Row]) -> Figure:
     figure, axes = _bars(rows)
     left = [0] * len(rows)
@@ -130,12 +157,17 @@ def _errors(rows: Sequence[Row]) -> Figure:
 
 def _efficiency(rows: Sequence[Row]) -> Figure:
     costs = {"tokens": "tokens", "seconds": "seconds", "cost": "dollars"}
-    keys = [key for key in costs if any(isinstance(row[key], int | float) and row[key] for row in rows)]
+    keys = [key for key in costs if any(row[key] for row in rows)]
     figure = Figure((8, 3.8), layout="constrained")
+    # Named are the best of those that no cheaper one beats, and then the best of the rest.
+    named = sorted(rows, key=lambda row: not row["efficient"])[: MOST_LINES - 1]
     for axes, key in zip(figure.subplots(1, len(keys), sharey=True, squeeze=False)[0], keys, strict=True):
-        for row in rows:
-            amount = row[key] if isinstance(row[key], int | float) else float("nan")
-            axes.plot(amount, row["f1"], "o", gid=_short(row["run"]), clip_on=False)
+        known, best = [row for row in rows if row[key] is not None], frontier(rows, key)
+        axes.scatter([row[key] for row in known], [row["f1"] for row in known], 8, "#BBBBBB", clip_on=False)
+        axes.step([row[key] for row in best], [row["f1"] for row in best], ":", where="post", color="grey")
+        for row, colour in zip(named, COLOURS, strict=False):
+            amount = float("nan") if row[key] is None else row[key]
+            axes.plot(amount, row["f1"], "o", color=colour, gid=_short(row["runs"]), clip_on=False)
         axes.set(xlabel=costs[key], xlim=(0, None))
         axes.xaxis.set_major_formatter(matplotlib.ticker.EngFormatter(sep="") if key == "tokens" else "{x:g}")
     figure.axes[0].set_ylabel("F1")
@@ -158,7 +190,8 @@ def _lines(
             xs, ys, "o-", markersize=4, color=colours.get(name) or spare.pop(0), gid=_short(name)
         )
         if any(spreads):
-            axes.errorbar(xs, ys, spreads, fmt="none", color=line.get_color(), capsize=3)
+            band = np.subtract(ys, spreads), np.add(ys, spreads)
+            axes.fill_between(xs, *band, color=line.get_color(), alpha=0.15, linewidth=0)
     axes.set(xlabel=x_label, ylabel=y_label)
     axes.xaxis.set_major_locator(matplotlib.ticker.MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
     _legend(figure, 2)

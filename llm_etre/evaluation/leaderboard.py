@@ -1,73 +1,81 @@
 """A comparison's main table: every metric, with intervals, tests and published figures."""
 
-from functools import cache
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterator, Sequence
 
-from llm_etre._util.settings import read_toml
 from llm_etre.evaluation import statistics
+from llm_etre.evaluation.costs import COSTS
+from llm_etre.evaluation.markup import Row
+from llm_etre.evaluation.published import PublishedFigure, papers_figure, papers_note
 from llm_etre.evaluation.runs import Comparison, Run
+from llm_etre.evaluation.systems import System, draws
+from llm_etre.predictions import lost_replies
 
-Row = dict[str, Any]
 METRICS = ("precision", "recall", "accuracy", "accuracy_gold_definite", "accuracy_both_definite", "macro_f1")
+MOST_NAMED = 10  # runs in one note
 
 
-def leaderboard(comparison: Comparison, reference_name: str | None) -> tuple[list[Row], list[str]]:
+def leaderboard(
+    comparison: Comparison,
+    ranked: Sequence[System],
+    reference_name: str | None,
+    published: Sequence[PublishedFigure],
+) -> tuple[list[Row], list[str]]:
     """The rows, best first, and what a reader must know about them."""
-    runs = comparison.runs
+    runs, documents = comparison.runs, len(ranked[0].counts)
     default = max((run for run in runs if run.is_baseline), key=lambda run: run.scores.f1)
     reference = next((run for run in runs if run.name == reference_name), default)
-    counts = {run: comparison.by_document(run) for run in runs}
-    # Failed calls leave a run with other pairs than its rivals have.
-    tested = [
-        r for r in runs if r is not reference and not (r.is_baseline or r.unanswered or reference.unanswered)
+    tests = _tests(ranked, reference)
+    tested = {run: test for system, test in tests.items() for run in system.runs}
+    rows = [_row(comparison, run, reference, tested.get(run, {})) for run in runs]
+    rows += [
+        dict.fromkeys(rows[0]) | {"run": figure.name, "f1": figure.f1, "state": "published"}
+        for figure in published
     ]
-    raw = {run: statistics.paired_test(counts[run], counts[reference]) for run in tested}
-    adjusted = dict(zip(raw, statistics.holm(list(raw.values())), strict=True))
-
-    rows = []
-    for run in sorted(runs, key=lambda run: -run.scores.f1):
-        low, high = statistics.interval(counts[run]) or (None, None)
-        rows.append(
-            {
-                "run": run.name,
-                "f1": run.scores.f1,
-                "f1_low": low,
-                "f1_high": high,
-                **{name: getattr(run.scores, name) for name in METRICS},
-                "reference": reference.name,
-                "difference": run.scores.f1 - reference.scores.f1 if run in raw else None,
-                "p": raw.get(run),
-                "p_holm": adjusted.get(run),
-                "state": _state(run),
-                **_published(run),
-                "labelled_data": None if run.is_baseline else run.column("labelled_data")[0] or "not stated",
-                "samples_saved": sum(map(int, filter(str.isdecimal, run.column("samples_saved")))) or None,
-                "tokens": run.summary.get("tokens"),
-                "seconds": run.summary.get("seconds"),
-                "cost": run.summary.get("cost"),
-            }
-        )
-
-    documents = len(counts[reference])
     notes = [
         f"{documents} documents. Intervals are 95% and leave out one document at a time. Tests are against "
-        f"{reference.name}, swap whole documents, and are Holm-corrected over {len(tested)} runs."
+        f"{reference.name}, swap whole documents, and are Holm-corrected over {len(tests)} systems."
+        + " The seeds of a system share one test, of their mean."
+        * any(system.runs[1:] for system in ranked),
+        *statistics.out_of_reach(documents, len(tests)),
+        *_warnings(runs, ranked),
     ]
-    if len(tested) * statistics.least_p(documents) > statistics.LEVEL:
-        notes.append(
-            f"Too few documents: with {documents} of them and {len(tested)} tests, no difference can be "
-            "significant at the 5% level, however large it is."
-        )
-    if incomplete := [f"{run.name} ({run.unanswered})" for run in runs if run.unanswered]:
-        notes.append(
-            f"Incomplete, with unanswered pairs as misses, and so not tested: {', '.join(incomplete)}."
-        )
-    if outdated := [f"{run.name} ({', '.join(run.changed)})" for run in runs if run.changed]:
-        notes.append(f"Outdated, since files were edited after the run; run it again: {', '.join(outdated)}.")
     if any(row["published_f1"] for row in rows):
-        notes.append(f"Published figures are from {_figures()['source']}: {_figures()['metric']}.")
-    return rows, notes
+        notes.append(papers_note())
+    if published:
+        notes.append(f"Given as published, and not tested: {_listed([each.name for each in published])}.")
+    return sorted(rows, key=lambda row: -row["f1"]), notes
+
+
+def _tests(ranked: Sequence[System], reference: Run) -> dict[System, Row]:
+    """An incomplete run is no system: its failed calls leave it with other pairs than its rivals have."""
+    if not (base := next((system for system in ranked if reference in system.runs), None)):
+        return {}
+    tested = [system for system in ranked if system is not base and not system.runs[0].is_baseline]
+    raw = [statistics.paired_test(system.counts, base.counts) for system in tested]
+    return {
+        system: {"difference": system.f1 - base.f1, "p": p, "p_holm": adjusted}
+        for system, p, adjusted in zip(tested, raw, statistics.holm(raw), strict=True)
+    }
+
+
+def _row(comparison: Comparison, run: Run, reference: Run, test: Row) -> Row:
+    low, high = statistics.interval(comparison.by_document(run)) or (None, None)
+    figure = papers_figure(run) or {}
+    return {
+        "run": run.name,
+        "f1": run.scores.f1,
+        "f1_low": low,
+        "f1_high": high,
+        **{name: getattr(run.scores, name) for name in METRICS},
+        "reference": reference.name,
+        **{key: test.get(key) for key in ("difference", "p", "p_holm")},
+        "state": _state(run),
+        "published_f1": figure.get("f1"),
+        "published_as": figure.get("of"),
+        "labelled_data": None if run.is_baseline else run.column("labelled_data")[0] or "not stated",
+        "samples_saved": sum(map(int, filter(str.isdecimal, run.column("samples_saved")))) or None,
+        **{key: run.summary.get(key) for key in COSTS},
+    }
 
 
 def _state(run: Run) -> str:
@@ -76,23 +84,19 @@ def _state(run: Run) -> str:
     return "outdated" if run.changed else "incomplete" if run.unanswered else "complete"
 
 
-@cache
-def _figures() -> dict[str, Any]:
-    return read_toml(Path(__file__).with_name("published.toml"))
+def _warnings(runs: Sequence[Run], ranked: Sequence[System]) -> Iterator[str]:
+    if incomplete := [f"{run.name} ({run.unanswered})" for run in runs if run.unanswered]:
+        yield f"Incomplete, with unanswered pairs as misses, and so not tested: {_listed(incomplete)}."
+    if outdated := [f"{run.name} ({', '.join(run.changed)})" for run in runs if run.changed]:
+        yield f"Outdated, since files were edited after the run; run it again: {_listed(outdated)}."
+    if lost := [f"{run.name} ({why})" for run in runs if (why := lost_replies(run.statuses))]:
+        yield f"Some replies gave no label: {_listed(lost)}."
+    if copies := [system.name for system in ranked if draws(system.runs) < len(system.runs)]:
+        yield (
+            "The server rejected `temperature` and sampled at its own. The seeds shared those replies, and "
+            f"count as one run: {_listed(copies)}. To give each seed its own draw, set temperature = 1."
+        )
 
 
-def _published(run: Run) -> Row:
-    data, predictor = _figures(), run.predictor
-    facts = {
-        **run.summary,
-        **predictor.get("recipe", {}),
-        "trained_on": " ".join(predictor.get("corpora", ())),
-    }
-    settings = predictor.get("strategy_settings", {})
-    is_altered = settings.get("both_orders") or settings.get("shots") or predictor.get("calibration")
-    is_altered = is_altered or run.entry.get("own_templates")
-    if data["pairs"].get(facts.get("input")) == len(run.keys) and not (run.unanswered or is_altered):
-        for figure in data["figures"]:
-            if all(facts.get(key) == value for key, value in figure.items() if key not in ("f1", "of")):
-                return {"published_f1": figure["f1"], "published_as": figure["of"]}
-    return {"published_f1": None, "published_as": None}
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(names[:MOST_NAMED]) + f" and {len(names) - MOST_NAMED} more" * (len(names) > MOST_NAMED)

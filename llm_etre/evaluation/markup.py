@@ -3,12 +3,14 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
-from llm_etre.evaluation.leaderboard import Row
+Row = dict[str, Any]
 
 _LATEX = {
     **{sign: f"\\{sign}" for sign in "&%$#_{}"},
     **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"},
+    "\N{MINUS SIGN}": "$-$",
     **{"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "]": "{]}", "*": "{*}"},
 }
 
@@ -16,8 +18,9 @@ _LATEX = {
 @dataclass(frozen=True)
 class Table:
     title: str
-    rows: Sequence[Row]
+    rows: Sequence[Row] = ()
     notes: Sequence[str] = ()
+    opening: str = ""  # a sentence that says what it shows
 
     @property
     def columns(self) -> list[str]:
@@ -40,10 +43,12 @@ def shown(column: str, value: object) -> str:
     return "" if value is None else " ".join(str(value).split())
 
 
-def markdown(table: Table) -> str:
-    def text(cell: str) -> str:
-        return re.sub(r"[\\`*_\[\]<>|&#$~!]", r"\\\g<0>", " ".join(cell.split()))
+def markdown_text(text: str) -> str:
+    return re.sub(r"[\\`*_\[\]<>|&#$~!]", r"\\\g<0>", " ".join(text.split()))
 
+
+def markdown(table: Table) -> str:
+    text = markdown_text
     header, *body = ["| " + " | ".join(map(text, row)) + " |" for row in (table.columns, *table.cells)]
     rule = "| " + " | ".join("---:" if numeric else "---" for numeric in table.is_numeric) + " |"
     return (

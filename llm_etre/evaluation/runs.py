@@ -1,9 +1,11 @@
 """A folder's prediction CSVs as runs, and which of them can be compared."""
 
+import json
+import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +15,9 @@ from llm_etre._util.files import leaves
 from llm_etre._util.hashing import file_hash
 from llm_etre._util.ownership import Owner
 from llm_etre._util.progress import say
-from llm_etre._util.tables import header_of, read_table
+from llm_etre._util.tables import header_of, read_columns
 from llm_etre.algebra import VAGUE, Scheme
+from llm_etre.algebra.scheme import scheme_from
 from llm_etre.errors import InputError
 from llm_etre.evaluation.scoring import file_scheme, manifest_cells, read_labels
 from llm_etre.leaks import document_names
@@ -46,7 +49,7 @@ class Run:
 
     @cached_property
     def unanswered(self) -> int:
-        return sum(status in UNANSWERED for status in self.column("status"))
+        return sum(self.statuses[status] for status in UNANSWERED)
 
     @property
     def summary(self) -> Mapping[str, Any]:
@@ -56,11 +59,32 @@ class Run:
     def predictor(self) -> Mapping[str, Any]:
         return dict(self.entry.get("predictor", {}))
 
+    @property
+    def levels(self) -> Mapping[str, tuple[int, str]]:
+        """By factor of its grid, its level's rank and name. The reference has rank 0."""
+        return dict(self.entry.get("levels", {}))
+
+    @property
+    def has_servers_temperature(self) -> bool:
+        """Whether the server rejected `temperature`, and sampled at its own."""
+        return bool(self.entry.get("default_temperature"))
+
+    @property
+    def method(self) -> str:
+        return self.column("method")[0]
+
+    @cached_property
+    def statuses(self) -> Counter[Any]:
+        return Counter(self.column("status"))
+
     @cached_property
     def outcomes(self) -> np.ndarray:
         """(pairs, 2): F1's numerator and denominator, which add up over any set of pairs."""
-        pairs = zip(self.gold, self.labels, strict=True)
-        return np.array([(2 * (g == p != VAGUE), (g != VAGUE) + (p not in (VAGUE, None))) for g, p in pairs])
+        gold, labels = np.array(self.gold, object), np.array(self.labels, object)
+        is_definite, said_definite = gold != VAGUE, (labels != VAGUE) & labels.astype(bool)
+        return np.stack([2 * (is_definite & (gold == labels)), 1 * is_definite + said_definite], -1).astype(
+            np.int8
+        )
 
 
 @dataclass(frozen=True)
@@ -81,27 +105,31 @@ class Comparison:
         return np.stack([np.bincount(self.documents, weights) for weights in run.outcomes.T], -1)
 
 
+_IDS = {"doc_id": "", "event1_id": "e1", "event2_id": "e2"}  # with what a file without the column means
 _KEPT = (
     *("event1", "event2", "status", "confidence", "doc_hash", "distance", "first_in_text", "votes"),
-    *("samples_saved", "labelled_data"),
+    *("samples_saved", "labelled_data", "method"),
 )
 
 
 def read_comparisons(
-    folder: Path, scheme: Scheme | None = None, allow_leak: bool = False
+    folder: Path, scheme: Scheme | None = None, allow_leak: bool = False, names: Collection[str] | None = None
 ) -> list[Comparison]:
+    """Of all the folder's runs, or of those with these `names`."""
     if not folder.is_dir():
         raise InputError(f"no such folder: {folder}")
     cells, ours = manifest_cells(folder), set(Owner.of_folder(folder).files) - {folder / "summary.csv"}
     groups: dict[object, list[Run]] = {}
-    for path in sorted(folder.glob("*.csv"), key=lambda p: ([*cells, p.stem].index(p.stem), p.name)):
+    reader, places = _Reader(scheme, allow_leak), {name: place for place, name in enumerate(cells)}
+    paths = (path for path in folder.glob("*.csv") if names is None or path.stem in names)
+    for path in sorted(paths, key=lambda path: (places.get(path.stem, len(places)), path.name)):
         was_cell = path in ours or (folder / "details" / f"{path.stem}.jsonl").exists()
         is_gone = cells.get(path.stem, {}).get("outdated") or (cells and was_cell and path.stem not in cells)
         if leaves(path, folder):
             say(f"{path.name} is left out: it is a link out of the folder", warn=True)
         elif is_gone:
             say(f"{path.name} is left out: it is no current cell of this folder's experiment", warn=True)
-        elif run := _read_run(path, cells.get(path.stem, {}), scheme, allow_leak):
+        elif run := reader.read(path, cells.get(path.stem, {})):
             groups.setdefault((run.scheme.labels, tuple(run.keys), tuple(run.gold)), []).append(run)
     if not groups:
         raise InputError(f"{folder} holds no CSV file with the columns doc_id, gold and label")
@@ -118,7 +146,8 @@ def read_comparisons(
 def keyed(rows: Iterable[Mapping[str, Any]]) -> Iterator[tuple[Key, Mapping[str, Any]]]:
     repeats: Counter[tuple[str, str, str]] = Counter()
     for row in rows:
-        ids = (row["doc_id"], row.get("event1_id", "e1"), row.get("event2_id", "e2"))
+        document, first, second = (row.get(name, default) for name, default in _IDS.items())
+        ids = document, first, second
         yield (*ids, repeats[ids]), row
         repeats[ids] += 1
 
@@ -130,40 +159,84 @@ def _by_text(runs: Sequence[Run]) -> list[list[Run]]:
     return [list(runs)] if sum(any(hashes) for hashes in parts) < 2 else list(parts.values())
 
 
-def _read_run(path: Path, entry: Mapping[str, Any], scheme: Scheme | None, allow_leak: bool) -> Run | None:
-    if not {"doc_id", "label"} <= header_of(path, "label"):
-        return None  # a summary, or the experiment's own input
-    rows = list(read_table(path, "label"))
-    scheme = scheme or file_scheme(path, rows)
-    gold, labels = (read_labels(path, rows, column, scheme) for column in ("gold", "label"))
-    if not allow_leak:
-        refuse_leak(path, zip(gold, (bool(row.get("trained_on")) for _, row in rows), strict=True))
-    every = zip(keyed(row for _, row in rows), gold, labels, strict=True)
-    kept = [(key, expected, label, row) for (key, row), expected, label in every if expected]
-    if not kept:
-        say(f"{path.name} is left out: it has no gold labels", warn=True)
-        return None
-    keys, golds, predicted, cells = zip(*sorted(kept, key=lambda item: item[0]), strict=True)
-    columns = {name: [row[name] for row in cells] for name in _KEPT if name in cells[0]}
-    details = path.parent / "details" / f"{path.stem}.jsonl"
-    has_details = details.is_file() and not leaves(details, path.parent)
-    changed = [
-        Path(name).name
-        for name, known in entry.get("sources", {}).items()
-        # A folder that was copied without them cannot tell.
-        if (source := path.parent / name).is_file() and file_hash(source) != known
-    ]
-    return Run(
-        path.stem,
-        scheme,
-        keys,
-        golds,
-        predicted,
-        columns,
-        entry,
-        details if has_details else None,
-        changed=changed,
-    )
+class _Reader:
+    """A grid's files have most of their columns in common. Those are worked on, and held, once."""
+
+    def __init__(self, scheme: Scheme | None, allow_leak: bool) -> None:
+        self._scheme, self._allow_leak = scheme, allow_leak
+        self._hash, self._ordered = cache(file_hash), cache(_ordered)
+        self._recorded_scheme = cache(lambda text: scheme_from(json.loads(text)))
+        self._arranged = cache(lambda cells, order: tuple(sys.intern(cells[place]) for place in order))
+
+    def read(self, path: Path, entry: Mapping[str, Any]) -> Run | None:
+        if not {"doc_id", "label"} <= header_of(path, "label"):
+            return None  # a summary, or the experiment's own input
+        lines, columns = read_columns(path, "label")
+        if not any(map(str.strip, columns.get("gold", ()))):
+            say(f"{path.name} is left out: it has no gold labels", warn=True)
+            return None
+        scheme, gold, labels = self._labels(path, entry, lines, columns)
+        if not self._allow_leak and any(seen := columns.get("trained_on", ())):
+            refuse_leak(path, zip(gold, map(bool, seen), strict=True))
+        ids = [columns.get(name, (id,) * len(lines)) for name, id in _IDS.items()]
+        keys, golds, order = self._ordered(*ids, gold)
+        kept = {name: self._column(name, columns[name], order) for name in _KEPT if name in columns}
+        details = path.parent / "details" / f"{path.stem}.jsonl"
+        has_details = details.is_file() and not leaves(details, path.parent)
+        changed = [
+            Path(name).name
+            for name, known in entry.get("sources", {}).items()
+            # A folder that was copied without them cannot tell.
+            if (source := path.parent / name).is_file() and self._hash(source) != known
+        ]
+        predicted = [labels[place] for place in order]
+        return Run(
+            path.stem,
+            scheme,
+            keys,
+            golds,
+            predicted,
+            kept,
+            entry,
+            details if has_details else None,
+            changed=changed,
+        )
+
+    def _column(self, name: str, cells: tuple[str, ...], order: tuple[int, ...]) -> Sequence[str]:
+        arrange = self._arranged.__wrapped__ if name in ("confidence", "votes", "status") else self._arranged
+        return arrange(cells, order)
+
+    def _labels(
+        self, path: Path, entry: Mapping[str, Any], lines: Sequence[int], columns: Mapping[str, Sequence[str]]
+    ) -> tuple[Scheme, tuple[str | None, ...], list[str | None]]:
+        """Each spelling is read once, at its first line."""
+        named = columns["scheme"][0] if "scheme" in columns else ""
+        spellings = {
+            name: [
+                (lines[columns[name].index(text)], {name: text, "scheme": named})
+                for text in dict.fromkeys(columns[name])
+            ]
+            for name in ("gold", "label")
+        }
+        scheme = self._scheme or (
+            self._recorded_scheme(json.dumps(entry["scheme"]))
+            if named and entry
+            else file_scheme(path, [*spellings["gold"], *spellings["label"]])
+        )
+        gold, labels = (
+            dict(zip((row[name] for _, row in rows), read_labels(path, rows, name, scheme), strict=True))
+            for name, rows in spellings.items()
+        )
+        return scheme, tuple(map(gold.get, columns["gold"])), list(map(labels.get, columns["label"]))
+
+
+def _ordered(*columns: Sequence[Any]) -> tuple[tuple[Key, ...], tuple[str, ...], tuple[int, ...]]:
+    """From the three ids and the gold labels: the labelled rows' keys, labels and places, sorted by key."""
+    *ids, gold = columns
+    rows = (dict(zip(_IDS, row, strict=True)) for row in zip(*ids, strict=True))
+    kept = sorted((key, gold[place], place) for place, (key, _) in enumerate(keyed(rows)) if gold[place])
+    keys, labels, places = zip(*kept, strict=True)
+    return keys, labels, places
 
 
 def _baselines(runs: Sequence[Run]) -> list[Run]:

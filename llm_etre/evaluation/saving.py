@@ -31,7 +31,7 @@ def save_report(
         if path == page:
             return "<title>llm-etre: " in opening(page)
         if path.suffix in (".md", ".tex"):
-            return bool(re.search(r"\| run \| f1 \||\\toprule\nrun & f1 &", opening(path)))
+            return bool(re.search(r"\| run \| f1 \||\\toprule\n(run & f1|Factor & Level) &", opening(path)))
         return has_board
 
     board = output / "leaderboard.csv"

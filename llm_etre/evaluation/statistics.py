@@ -48,6 +48,17 @@ def least_p(documents: int) -> float:
     return float(2.0 ** (1 - documents)) if documents <= EXACT_UP_TO else 1 / (DRAWS + 1)
 
 
+def out_of_reach(documents: int, tests: int) -> list[str]:
+    """A note, where even the smallest possible p would not survive Holm's correction."""
+    if tests * least_p(documents) <= LEVEL:
+        return []
+    cause = "Too few documents" if documents <= EXACT_UP_TO else "Too many tests"
+    return [
+        f"{cause}: with {documents} documents and {tests} tests, no difference can be significant at the "
+        "5% level, however large it is."
+    ]
+
+
 def holm(p_values: Sequence[float]) -> list[float]:
     adjusted, highest = [0.0] * len(p_values), 0.0
     for rank, index in enumerate(np.argsort(p_values)):

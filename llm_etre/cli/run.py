@@ -1,12 +1,15 @@
 """llm-etre run"""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
 from llm_etre.cli import options
-from llm_etre.cli.output import print_table
+from llm_etre.cli.output import print_table, print_titled
+
+if TYPE_CHECKING:
+    from llm_etre.experiments.runner import Run
 
 
 def run(
@@ -15,6 +18,9 @@ def run(
     limit: options.Limit = None,
     only: Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="Run only these cells.")] = None,
     dry_run: options.DryRun = False,
+    write_prompts: Annotated[
+        Path | None, Option(metavar="FILE.jsonl", help="A dry run that also writes every prompt.")
+    ] = None,
     no_store: options.NoStore = False,
     max_cost: options.MaxCost = None,
     yes: options.Yes = False,
@@ -31,8 +37,8 @@ def run(
     """Run an experiment's grid, and write summary.csv. Run it again to resume."""
     from llm_etre._util.progress import say
     from llm_etre.cli.estimates import ask, print_estimates
+    from llm_etre.experiments import prompt_file
     from llm_etre.experiments.runner import Runner
-    from llm_etre.experiments.summary import METRICS
 
     runner = Runner(
         experiment,
@@ -50,14 +56,36 @@ def run(
         workers=workers,
         ray_address=ray_address,
     )
-    if dry_run:
+    if write_prompts:
+        prompt_file.write_prompts(write_prompts, runner.prompts(), overwrite)
+        say(f"wrote {write_prompts}")
+    if dry_run or write_prompts:
         print_estimates(runner.estimate())
         return
     result = runner.run()
-    grid = ["method" if key == "decoding" else key for key in runner.experiment.file.grid]
-    varied = [key for key in dict.fromkeys(grid) if key not in ("model", "strategy")]
-    varied += ["variant"] * bool(runner.experiment.file.variants)
-    print_table(["model", "strategy", *varied, "pairs", *METRICS, "state"], result.rows)
     say(f"wrote {runner.folder.summary}")
+    _print_summary(result, runner.experiment.factors)
+    _print_effects(result)
     if not result.complete:
         raise Exit(1)
+
+
+def _print_summary(result: "Run", factors: list[str]) -> None:
+    from llm_etre.experiments.summary import METRICS
+
+    lost = [key for key in ("truncated", "refused", "filtered") if any(row.get(key) for row in result.rows)]
+    columns = dict.fromkeys(["model", "strategy", *factors, "pairs", *METRICS, *lost, "state"])
+    print_table(list(columns), result.rows)
+
+
+def _print_effects(result: "Run") -> None:
+    scored = {str(row["cell"]) for row in result.rows if "cell" in row and "f1" in row}
+    if len(scored) > 1:
+        from llm_etre.evaluation.effects import effects
+        from llm_etre.evaluation.runs import read_comparisons
+
+        # The runner has already refused a leak, unless it was allowed.
+        for comparison in read_comparisons(result.folder, allow_leak=True, names=scored):
+            if (table := effects(comparison).main).rows:
+                print()
+                print_titled(table)

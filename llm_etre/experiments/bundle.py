@@ -19,8 +19,8 @@ from llm_etre.corpora import load_corpus
 from llm_etre.corpora.benchmarks import benchmark_named
 from llm_etre.documents import Corpus
 from llm_etre.errors import InputError
+from llm_etre.experiments.cells import Cell
 from llm_etre.experiments.folder import RunFolder
-from llm_etre.experiments.grid import Cell
 from llm_etre.experiments.packing import pack
 from llm_etre.experiments.runner import Runner
 from llm_etre.experiments.summary import pending_row

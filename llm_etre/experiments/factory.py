@@ -1,8 +1,8 @@
-"""What each cell tells the predictors' factory. Cells share their backends and their trained encoders."""
+"""What each cell tells the predictors' factory. Cells share backends, examples, members and encoders."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 from llm_etre._util.files import refuse_links, replacing
@@ -17,11 +17,24 @@ from llm_etre.encoder.checkpoint import DESCRIPTION, read_checkpoint
 from llm_etre.encoder.decoding import Decoder
 from llm_etre.encoder.predictor import EncoderSettings
 from llm_etre.encoder.recipe import Recipe
-from llm_etre.experiments.grid import TRAINING_KEYS, Cell, CodeEntry, EncoderEntry, Experiment
+from llm_etre.experiments.cells import Cell
+from llm_etre.experiments.grid import Experiment
+from llm_etre.experiments.keys import (
+    COMBINING_KEYS,
+    TRAINING_KEYS,
+    CascadeEntry,
+    CodeEntry,
+    EncoderEntry,
+    EnsembleEntry,
+)
 from llm_etre.experiments.training import Training
 from llm_etre.leaks import trained_on
-from llm_etre.predictions import Prediction
+from llm_etre.predictions import Prediction, Status
+from llm_etre.predictors.cascade import Cascade
+from llm_etre.predictors.ensemble import Ensemble
 from llm_etre.predictors.factory import ModelSpec
+from llm_etre.predictors.protocol import FullPredictor
+from llm_etre.prompting.examples import ExampleSource
 from llm_etre.prompting.predictor import PromptSettings
 
 
@@ -39,9 +52,14 @@ class CellFactory:
         self._backends: dict[str, Backend] = {}
         self._trainings: dict[str, Training] = {}
         self._own: dict[tuple[str, str], ModelSpec] = {}
+        self._members: dict[str, FullPredictor] = {}
+        self._examples, self._remembering = cache(ExampleSource), cache(_Remembering)
+        self._prompts = experiment.prompts
 
     def spec(self, cell: Cell, scheme: Scheme) -> ModelSpec:
         entry = cell.model
+        if isinstance(entry, EnsembleEntry | CascadeEntry):
+            return self._combined(cell, entry, scheme)
         if isinstance(entry, EncoderEntry):
             return self._encoder(cell, entry, scheme)
         if isinstance(entry, CodeEntry) and not entry.is_backend:
@@ -49,11 +67,31 @@ class CellFactory:
             return self._own.setdefault((entry.model, scheme.fingerprint), spec)
         return self._prompted(cell, entry, scheme)
 
+    def member(self, cell: Cell, scheme: Scheme) -> FullPredictor:
+        """Shared, so that a grid over weights and thresholds asks it once."""
+        key = fingerprint(repr(cell), scheme.fingerprint)
+        if key not in self._members:
+            self._members[key] = self.spec(cell, scheme).predictor
+        return self._members[key]
+
     def for_workers(self, cell: Cell, spec: ModelSpec) -> ModelSpec:
         """The same in a form that other processes can open. An encoder is trained here first."""
         if isinstance(spec.model, _TrainedOnUse):
             return spec.model.trained
         return replace(spec, model=cell.model.model) if isinstance(cell.model, CodeEntry) else spec
+
+    def _combined(self, cell: Cell, entry: EnsembleEntry | CascadeEntry, scheme: Scheme) -> ModelSpec:
+        names = [member.name for member in cell.members]
+        members = {
+            f"{member.name} {number}" if names.count(member.name) > 1 else member.name: self._remembering(
+                self.member(member, scheme)
+            )
+            for number, member in enumerate(cell.members, 1)
+        }
+        settings = entry.model_dump(exclude={"ensemble", "cascade"})
+        settings |= cell.settings.model_dump(include=COMBINING_KEYS, exclude_unset=True)
+        kind = Ensemble if isinstance(entry, EnsembleEntry) else Cascade
+        return ModelSpec(kind(members, scheme=scheme, **settings))
 
     def _prompted(self, cell: Cell, entry: ModelSettings | CodeEntry, scheme: Scheme) -> ModelSpec:
         experiment, name, base = self._experiment, cell.settings.model, self._experiment.path.parent
@@ -68,7 +106,9 @@ class CellFactory:
             if settings[key] and experiment.exists(settings[key]):
                 settings[key] = experiment.resolve(settings[key])
         settings |= {
-            "prompts": experiment.resolve(experiment.file.prompts) if experiment.file.prompts else None,
+            "examples": settings["examples"] and self._examples(settings["examples"]),
+            "overrides": cell.overrides,
+            "prompts": self._prompts,
             "store": self._store.folder if self._store else False,
             "progress": cell.name,
             "max_tokens": entry.max_tokens,
@@ -94,6 +134,20 @@ class CellFactory:
             self._trainings[key] = Training(entry.train, entry.dev, recipe, own, base)
         checkpoints = experiment.resolve(experiment.file.checkpoints)
         return ModelSpec(_TrainedOnUse(self._trainings[key], checkpoints, spec, EncoderSettings(**settings)))
+
+
+class _Remembering(FullPredictor):
+    """Keeps its answers to the last pairs. They are kept as a whole, since pairs share prompts and passes."""
+
+    def __init__(self, predictor: FullPredictor) -> None:
+        super().__init__(predictor, predictor.name)
+        self._last: tuple[list[Pair], list[Prediction]] = [], []
+
+    def predict(self, pairs: Sequence[Pair]) -> list[Prediction]:
+        asked, answers = self._last
+        if asked != list(pairs) or any(answer.status is Status.ERROR for answer in answers):
+            self._last = list(pairs), super().predict(pairs)
+        return self._last[1]
 
 
 class _TrainedOnUse:

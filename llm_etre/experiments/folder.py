@@ -10,15 +10,16 @@ from pathlib import Path
 from typing import Any
 
 from llm_etre._util.files import details_folder, read_text, refuse_links, replacing
-from llm_etre._util.ownership import Owner, has_columns, locked, opening
-from llm_etre._util.tables import write_table
+from llm_etre._util.ownership import Owner, locked, opening
+from llm_etre._util.tables import header_of, write_table
 from llm_etre.corpora import Collection
 from llm_etre.corpora.collection import HELD_PAIRS
 from llm_etre.corpora.rows import Entry
 from llm_etre.documents import Corpus
 from llm_etre.errors import InputError
 from llm_etre.experiments.details import detail_lines
-from llm_etre.experiments.summary import COLUMNS, Row
+from llm_etre.experiments.keys import CELL_KEYS
+from llm_etre.experiments.summary import COLUMNS, Row, columns_of, rounded
 from llm_etre.pipeline.driver import Driver
 from llm_etre.pipeline.pairs import PairJob, TableFormat
 from llm_etre.pipeline.workers import Cluster
@@ -26,7 +27,7 @@ from llm_etre.pipeline.writing import Destination, Target
 from llm_etre.predictions import is_our_table
 from llm_etre.predictors.factory import ModelSpec
 
-FORMAT_VERSION = 2  # format 1 has no `rows`, `code`, `sources` or `outdated` in a cell's entry
+FORMAT_VERSION = 2  # format 1 has no `rows`, `code`, `sources`, `levels` or `outdated` in a cell's entry
 
 
 class RunFolder:
@@ -53,9 +54,11 @@ class RunFolder:
     def claim(self, cells: Mapping[str, Corpus]) -> None:
         """Refuse now whatever could not be written after the work is paid for."""
         with self.updating():
-            self._claim_summary()
+            owner = self._claim_summary()
         for cell, corpus in cells.items():
-            self._destination(cell, corpus).claim()
+            for target in self._destination(cell, corpus).growing:
+                assert target.path
+                owner.claim(target.path, target.is_ours)
 
     def record(
         self, cell: str, spec: ModelSpec, corpus: Corpus, cluster: Cluster | None = None
@@ -84,12 +87,12 @@ class RunFolder:
             file.write(json.dumps(manifest, indent=1) + "\n")
         self.manifest = manifest
         with self._claim_summary().writing(self.summary) as file:
-            write_table(file, COLUMNS, summary)
+            write_table(file, columns_of(summary), map(rounded, summary))
 
     def _claim_summary(self) -> Owner:
         refuse_links(self._manifest_path, self.path)
         owner = Owner.of_folder(self.path, self._overwrite)
-        owner.claim(self.summary, lambda path: has_columns(path, ("cell", "model", "state"), COLUMNS))
+        owner.claim(self.summary, _is_summary)
         return owner
 
     def _details(self, cell: str) -> Path:
@@ -120,3 +123,9 @@ class RunFolder:
         if newer:
             raise InputError(f"{self.path} was written by llm-etre {written_by}; upgrade to open it")
         return manifest
+
+
+def _is_summary(path: Path) -> bool:
+    """A factor such as vars.tone has a column too."""
+    keys = {name.partition(".")[0] for name in header_of(path, "cell")}
+    return {"cell", "model", "state"} <= keys <= {*COLUMNS, *CELL_KEYS}

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,8 @@ from typing import Any
 from llm_etre._util.files import PACKAGE, bundled, read_text
 from llm_etre._util.hashing import file_hash, fingerprint
 from llm_etre.documents import Corpus
-from llm_etre.experiments.grid import Cell, Experiment
+from llm_etre.experiments.cells import Cell
+from llm_etre.experiments.grid import Experiment
 from llm_etre.predictors.protocol import FullPredictor
 
 
@@ -56,19 +57,29 @@ def has_own_templates(predictor: FullPredictor) -> bool:
     return any(not path.is_file() or read_text(path) != templates[name] for name, path in paths.items())
 
 
-def sources(
-    experiment: Experiment, cell: Cell, predictor: FullPredictor, folder: Path
-) -> dict[str, str | None]:
-    """The user's files that a cell read, by their paths from the run's folder, for `report` to check."""
-    settings, prompts = cell.settings, experiment.file.prompts
-    named = (settings.input, settings.scheme, settings.examples, settings.calibration)
-    paths = [experiment.resolve(name) for name in named if name and experiment.is_file(name)]
-    if prompts and (recording := predictor.recording([])):
-        # One that is not there has no hash, and would replace the bundled one if it came.
-        paths += [experiment.resolve(prompts) / name for name in ("strategies.toml", *recording.templates)]
-    return {
-        Path(os.path.relpath(path.resolve(), folder.resolve())).as_posix(): file_hash(path)
-        if path.is_file()
-        else None
-        for path in paths
-    }
+class Sources:
+    """The user's files that cells read, for `report` to check. Each is hashed when it is first seen."""
+
+    def __init__(self, experiment: Experiment, folder: Path) -> None:
+        self._experiment, self._folder = experiment, folder.resolve()
+        self._is_file: Callable[[str], bool] = cache(experiment.is_file)
+        self._hashed = cache(self._hash)
+
+    def of(self, leaves: Iterable[tuple[Cell, FullPredictor]]) -> dict[str, str | None]:
+        """By their paths from the run's folder."""
+        found, prompts = dict[str, str | None](), self._experiment.file.prompts
+        for cell, predictor in leaves:
+            settings = cell.settings
+            named = (settings.input, settings.scheme, settings.examples, settings.calibration)
+            found |= dict(self._hashed(name) for name in named if name and self._is_file(name))
+            if prompts and (recording := predictor.recording([])):
+                # One that is not there has no hash, and would replace the bundled one if it came.
+                found |= dict(
+                    self._hashed(prompts, name) for name in ("strategies.toml", *recording.templates)
+                )
+        return found
+
+    def _hash(self, name: str, within: str = "") -> tuple[str, str | None]:
+        path = self._experiment.resolve(name) / within
+        relative = Path(os.path.relpath(path.resolve(), self._folder)).as_posix()
+        return relative, file_hash(path) if path.is_file() else None

@@ -1,6 +1,7 @@
 """Run an experiment file. Resuming is running it again: finished replies come from the store."""
 
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -16,26 +17,34 @@ from llm_etre.backends.store import open_store
 from llm_etre.corpora import load_corpus
 from llm_etre.documents import Corpus
 from llm_etre.errors import InputError, RunStopped
+from llm_etre.experiments.cells import Cell
+from llm_etre.experiments.estimates import SampledCost, share_to_estimate
 from llm_etre.experiments.factory import CellFactory
 from llm_etre.experiments.folder import RunFolder
 from llm_etre.experiments.freshness import (
+    Sources,
     code_fingerprint,
     describe_cell,
     has_own_templates,
     is_current,
-    sources,
 )
-from llm_etre.experiments.grid import Cell, CodeEntry, load_experiment, select
-from llm_etre.experiments.summary import COLUMNS, Row, baseline_row, pending_row, result_row
+from llm_etre.experiments.grid import load_experiment, select
+from llm_etre.experiments.keys import CodeEntry
+from llm_etre.experiments.summary import Row, baseline_row, columns_of, level_columns, pending_row, result_row
 from llm_etre.metrics import refuse_leak
 from llm_etre.pipeline.driver import approved
 from llm_etre.pipeline.workers import cluster_of
+from llm_etre.predictions import lost_replies
 from llm_etre.predictors.factory import ModelSpec
 from llm_etre.predictors.options import spelled_out
 from llm_etre.predictors.protocol import FullPredictor
+from llm_etre.prompting.rendering import RenderedPrompt
 
 if TYPE_CHECKING:
     import pandas
+
+# The manifest and the summary grow with the grid, so a large one does not rewrite them after each cell.
+LARGE_GRID, SAVE_SECONDS = 50, 30
 
 
 @dataclass(frozen=True)
@@ -48,7 +57,7 @@ class Run:
     def summary(self) -> "pandas.DataFrame":
         import pandas
 
-        return pandas.DataFrame(self.rows, columns=[str(column) for column in COLUMNS])
+        return pandas.DataFrame(self.rows, columns=columns_of(self.rows))
 
 
 class RunOptions(TypedDict, total=False):
@@ -105,6 +114,10 @@ class Runner:
         self._specs: dict[str, ModelSpec] = {}
         self._now: dict[str, dict[str, Any] | None] = {}  # by cell; None where it cannot be opened here
         self._read: dict[str, dict[str, str | None]] = {}
+        self._unsaved: dict[str, dict[str, Any]] = {}  # the entries of cells that have just run
+        self._served: dict[str, set[str]] = {}  # by model, the names that a server gave
+        self._notes: set[str] = set()  # those that have been shown
+        self._is_partial: dict[int, bool] = {}  # by the id of a corpus that `_corpora` keeps
         self.cells = select(experiment.cells, [only] if isinstance(only, str) else only)
         for cell in self.cells:
             corpus, predictor = self.corpus(cell), self.predictor(cell)
@@ -126,7 +139,8 @@ class Runner:
             folder /= f"limit-{self.limit}"
         refuse_links(folder, chosen)
         self.folder = RunFolder(folder, overwrite)
-        inputs = {experiment.resolve(cell.settings.input) for cell in experiment.cells}
+        self._files = Sources(experiment, folder)
+        inputs = set(map(experiment.resolve, {cell.settings.input for cell in experiment.cells}))
         for written in (self.folder.summary, *(self.folder.predictions(cell.name) for cell in self.cells)):
             refuse_overwriting(written, inputs)
 
@@ -141,8 +155,21 @@ class Runner:
 
     def estimate(self) -> dict[str, Estimate]:
         counted: set[str] = set()
-        asking = (cell for cell in self.cells if self.predictor(cell).has_replies)
-        return {c.name: self.predictor(c).estimate(self.corpus(c).pairs, counted) for c in asking}
+        asking = [c for c in self.cells if any(predictor.has_replies for _, predictor in self._leaves(c))]
+        if (share := share_to_estimate([len(self.corpus(cell)) for cell in asking])) < 1:
+            say(
+                f"estimating from {100 * share:.2g}% of the pairs; for exact counts, choose cells with --only"
+            )
+        return {
+            cell.name: SampledCost(self.predictor(cell), share).estimate(self.corpus(cell).pairs, counted)
+            for cell in asking
+        }
+
+    def prompts(self) -> Iterator[tuple[str, RenderedPrompt]]:
+        """With their cells' names. It asks nothing."""
+        for cell in self.cells:
+            for prompt in self.predictor(cell).render(self.corpus(cell).pairs):
+                yield cell.name, prompt
 
     def current(self, cell: Cell) -> dict[str, Any] | None:
         """A cell's entry in the manifest, unless something that its result depends on has changed since."""
@@ -156,18 +183,35 @@ class Runner:
 
     def run(self) -> Run:
         self.folder.claim({cell.name: self.corpus(cell) for cell in self.cells})
-        complete = True
         for cell in self.cells:
             self._sources(cell)
-        with approved([(self.predictor(cell), self.corpus(cell).pairs) for cell in self.cells]):
-            for cell, following in zip(self.cells, [*self.cells[1:], None], strict=True):
-                if self._is_done(cell):
-                    continue
-                complete &= self._run(cell)
-                shares_model = following and following.settings.model == cell.settings.model
-                if not (shares_model and self.predictor(cell).has_replies):
-                    self.predictor(cell).release()
-        return Run(self.folder.path, self._write({}), complete)
+        paid = [cell for cell in self.cells if self.predictor(cell).pricing]
+        share = share_to_estimate([len(self.corpus(cell)) for cell in paid])
+        try:
+            with approved(
+                [(SampledCost(self.predictor(c), share), self.corpus(c).pairs) for c in self.cells]
+            ):
+                complete = self._run_all()
+        except BaseException:
+            if self._unsaved:
+                self._write()
+            raise
+        return Run(self.folder.path, self._write(), complete)
+
+    def _run_all(self) -> bool:
+        complete, saved_at = True, time.monotonic()
+        for cell, following in zip(self.cells, [*self.cells[1:], None], strict=True):
+            is_done = self._is_done(cell)
+            complete &= is_done or self._run(cell)
+            shares_model = following and following.settings.model == cell.settings.model
+            keeps_model = shares_model and (cell.members or self.predictor(cell).has_replies)
+            if not keeps_model and (cell.members or not is_done):
+                self.predictor(cell).release()
+            is_due = len(self.experiment.cells) <= LARGE_GRID or time.monotonic() > saved_at + SAVE_SECONDS
+            if self._unsaved and is_due:
+                self._write()
+                saved_at = time.monotonic()
+        return complete
 
     def _is_done(self, cell: Cell) -> bool:
         """Replies are in the store, and cheap to read again. Other predictors' files are what is kept."""
@@ -180,7 +224,7 @@ class Runner:
     def _run(self, cell: Cell) -> bool:
         """Returns whether every pair got an answer."""
         predictor, corpus, spec = self.predictor(cell), self.corpus(cell), self._specs[cell.name]
-        cluster = None if predictor.pricing else self._cluster
+        cluster = None if predictor.pricing or cell.members else self._cluster
         spec = self._factory.for_workers(cell, spec) if cluster else spec
         driver = self.folder.record(cell.name, spec, corpus, cluster)
         tally, scores = driver.tally, driver.tally.scores
@@ -195,9 +239,14 @@ class Runner:
                 ],
                 "default_temperature": tally.default_temperature,
             }
-            self._write({cell.name: now | facts | {"summary": summary}})
+            self._unsaved[cell.name] = now | facts | {"summary": summary}
         outcome = tally.warning or (f"F1 {scores.f1:.1f}" if scores else "done")
         say(f"{cell.name}: {outcome}", warn=bool(tally.warning))
+        if lost := lost_replies(tally.statuses):
+            say(f"{cell.name}: {lost}", warn=True)
+        if tally.note and (note := f"{cell.settings.model}: {tally.note}") not in self._notes:
+            self._notes.add(note)
+            say(note, warn=True)
         if tally.stopped:
             raise RunStopped(tally.stopped)
         self._refuse_mixed(cell)
@@ -206,17 +255,24 @@ class Runner:
     def _refuse_mixed(self, cell: Cell) -> None:
         """One model's cells may have been run on different days, which no one backend has seen."""
         if isinstance(cell.model, ModelSettings) and not cell.model.allow_mixed_models:
-            to_come = {each.name for each in self.cells[self.cells.index(cell) + 1 :]}  # each is replaced
-            cells = (each for each in self.experiment.cells if each.settings.model == cell.settings.model)
-            entries = filter(None, (self.current(each) for each in cells if each.name not in to_come))
-            refuse_mixed(served["model"] for entry in entries for served in entry.get("served", ()))
+            if (model := cell.settings.model) not in self._served:
+                chosen = {each.name for each in self.cells}  # their earlier results are about to be replaced
+                cells = (each for each in self.experiment.cells if each.settings.model == model)
+                self._served[model] = {
+                    name for each in cells if each.name not in chosen for name in _served(self.current(each))
+                }
+            self._served[model] |= _served(self._unsaved.get(cell.name) or self.current(cell))
+            refuse_mixed(sorted(self._served[model]))
 
     def _load_corpus(self, source: str, scheme: str | None, sample: int | None, code: str | None) -> Corpus:
         experiment, base = self.experiment, self.experiment.path.parent
         scheme_file = experiment.resolve(scheme) if scheme and scheme.lower().endswith(".toml") else None
         experiment.resolve(source)  # refuses a link out of the folder
         known = ModelSpec(code, base=base).known_schemes() if code else []
-        return load_corpus(source, scheme_file or scheme, base, known=known).sample(sample).head(self.limit)
+        whole = load_corpus(source, scheme_file or scheme, base, known=known)
+        corpus = whole.sample(sample).head(self.limit)
+        self._is_partial[id(corpus)] = len(corpus) < len(whole)
+        return corpus
 
     def _described(self, cell: Cell) -> dict[str, Any] | None:
         if cell.name not in self._now:
@@ -225,15 +281,16 @@ class Runner:
                 self._now[cell.name] = describe_cell(cell, self.corpus(cell), self.predictor(cell))
         return self._now[cell.name]
 
-    def _write(self, finished: dict[str, Any]) -> list[Row]:
+    def _write(self) -> list[Row]:
         """Merged with the manifest as it is now, since another process may run other cells."""
         entries, rows, baselines = {}, [], {}
+        finished, self._unsaved = self._unsaved, {}
         with self.folder.updating():
             for cell in self.experiment.cells:
                 entry = finished.get(cell.name) or self.current(cell)
-                rows.append(entry["summary"] if entry else pending_row(cell))
-                if entry and self._described(cell):
-                    entry = entry | {"sources": self._sources(cell)}
+                rows.append(entry["summary"] | level_columns(cell) if entry else pending_row(cell))
+                if entry:
+                    entry = entry | self._for_reports(cell) | {"summary": rows[-1]}
                 if entry:
                     entries[cell.name] = entry
                     with suppress(InputError):  # an earlier cell's corpus may not be on this machine
@@ -245,8 +302,27 @@ class Runner:
             self.folder.write(self.limit, entries, rows)
         return rows
 
+    def _for_reports(self, cell: Cell) -> dict[str, Any]:
+        """What the experiment file now says of a cell. None of it can outdate a result."""
+        facts: dict[str, Any] = {
+            "levels": {key: [level.rank, level.label] for key, level in cell.levels.items()},
+            "examples": cell.settings.examples,
+            "published": [figure.model_dump() for figure in self.experiment.file.published],
+        }
+        if self._described(cell):
+            facts |= {"sources": self._sources(cell), "is_partial": self._is_partial[id(self.corpus(cell))]}
+        return facts
+
     def _sources(self, cell: Cell) -> dict[str, str | None]:
-        """As they were when first seen, which is nearest to when they were read."""
         if cell.name not in self._read:
-            self._read[cell.name] = sources(self.experiment, cell, self.predictor(cell), self.folder.path)
+            self._read[cell.name] = self._files.of(self._leaves(cell))
         return self._read[cell.name]
+
+    def _leaves(self, cell: Cell) -> list[tuple[Cell, FullPredictor]]:
+        if not cell.members:
+            return [(cell, self.predictor(cell))]
+        return [(leaf, self._factory.member(leaf, self.corpus(cell).scheme)) for leaf in cell.leaves]
+
+
+def _served(entry: dict[str, Any] | None) -> set[str]:
+    return {served["model"] for served in (entry or {}).get("served", ())}

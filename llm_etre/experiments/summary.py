@@ -1,9 +1,9 @@
 """The rows of summary.csv."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from llm_etre.documents import Corpus
-from llm_etre.experiments.grid import Cell
+from llm_etre.experiments.cells import Cell
 from llm_etre.metrics import Scores, score
 from llm_etre.pipeline.tally import Tally
 from llm_etre.predictions import Status
@@ -23,7 +23,22 @@ COLUMNS = (
 def pending_row(cell: Cell) -> Row:
     named = cell.settings.model_dump(include=set(COLUMNS) - {"method", "calibration"})
     named |= cell.settings.model_dump(include={"calibration"}, exclude_unset=True)
-    return {**named, "cell": cell.name, "variant": cell.variant, "state": "not run"}
+    return {**named, **level_columns(cell), "cell": cell.name, "variant": cell.variant, "state": "not run"}
+
+
+def level_columns(cell: Cell) -> Row:
+    """A factor that has no column yet gets its own."""
+    return {key: level.label for key, level in cell.levels.items() if key not in COLUMNS}
+
+
+def columns_of(rows: Sequence[Row]) -> list[str]:
+    return list(dict.fromkeys(str(key) for row in (COLUMNS, *rows) for key in row))
+
+
+def rounded(row: Row) -> Row:
+    """Only for the file. Rounded twice, 53.153 would print as 53.1."""
+    scores = {key: row.get(key) for key in METRICS + MORE_METRICS}
+    return row | {key: round(value, 2) for key, value in scores.items() if isinstance(value, float)}
 
 
 def result_row(cell: Cell, description: Mapping[str, object], tally: Tally, scheme: str) -> Row:
@@ -60,4 +75,4 @@ def baseline_row(source: str, corpus: Corpus) -> Row | None:
 
 
 def _metrics(scores: Scores | None) -> Row:
-    return {name: round(getattr(scores, name), 2) for name in METRICS + MORE_METRICS} if scores else {}
+    return {name: getattr(scores, name) for name in METRICS + MORE_METRICS} if scores else {}

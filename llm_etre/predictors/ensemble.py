@@ -105,4 +105,4 @@ class Ensemble(Combined):
         if self._vote == "soft" and soft.sum() > 0:
             return np.asarray(soft / soft.sum())
         strength = (answer.confidence or usual_confidence) if self._vote == "confidence" else 1.0
-        return strength * np.array([label == answer.label for label in labels])
+        return np.array([strength * (label == answer.label) for label in labels])

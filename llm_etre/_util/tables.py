@@ -1,4 +1,4 @@
-"""Tables in and out: CSV, xlsx and JSON Lines. Text stays text, in a spreadsheet and when it is read back."""
+"""Tables in and out: CSV, xlsx, JSON Lines and Parquet. Text stays text, in a spreadsheet and read back."""
 
 import csv
 import io
@@ -19,7 +19,7 @@ SEPARATORS = ",\t;|"
 HEADER_WITHIN = 30  # lines
 MAX_CELL = 10_000_000  # characters
 MAX_WHOLE = 1000  # megabytes of what is read whole: an unpacked workbook, or a JSON array
-SUFFIXES = (".csv", ".tsv", ".xlsx", ".jsonl", ".ndjson", ".json")
+SUFFIXES = (".csv", ".tsv", ".xlsx", ".jsonl", ".ndjson", ".json", ".parquet")
 
 Row = dict[str, str]
 
@@ -65,7 +65,7 @@ def write_jsonl(
 def table_writer(path: Path | None) -> Callable[..., None]:
     """By the file's ending; CSV by default."""
     suffix = path.suffix.lower() if path else ""
-    if suffix in (".xlsx", ".xls", ".json"):
+    if suffix in (".xlsx", ".xls", ".json", ".parquet"):
         raise InputError(f"cannot write {path}: tables are written as .csv, .tsv or .jsonl")
     if suffix == ".tsv":
         return partial(write_table, separator="\t")
@@ -154,6 +154,8 @@ class TableReader:
         suffix = self._path.suffix.lower()
         if suffix in (".jsonl", ".ndjson", ".json"):
             return self._json()
+        if suffix == ".parquet":
+            return self._parquet()
         return self._xlsx() if suffix == ".xlsx" else self._csv()
 
     def _csv(self) -> Iterator[tuple[int, Row | InputError]]:
@@ -221,6 +223,26 @@ class TableReader:
         for line, cells in enumerate(rows[start:], start + 1):
             if row := self._row(header, [cell_text(cell) for cell in cells]):
                 yield line, row
+
+    def _parquet(self) -> Iterator[tuple[int, Row | InputError]]:
+        """A row's number stands for its line."""
+        from llm_etre._util.parquet import read_parquet
+
+        columns, rows = read_parquet(self._path, self._name, MAX_WHOLE)
+        if not self._is_header(columns):
+            raise InputError(f"{self._name} has no {self._required!r} column, but {', '.join(columns)}")
+        header = self._header(1, columns)
+        for number, values in enumerate(rows, 1):
+            cells = [
+                json.dumps(value, ensure_ascii=False, default=str)
+                if isinstance(value, list | dict)
+                else cell_text(value)
+                for value in values
+            ]
+            if max(map(len, cells)) > MAX_CELL:
+                yield number, InputError(f"a cell has over {MAX_CELL:,} characters; split it")
+            elif row := self._row(header, cells):
+                yield number, row
 
     def _json(self) -> Iterator[tuple[int, Row | InputError]]:
         for number, value in self._json_values():

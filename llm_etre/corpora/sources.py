@@ -257,6 +257,7 @@ def _spool_stdin(folder: Path) -> Path:
         b"<?xml": ".tml",
         b"<TimeML": ".tml",
         b"PK\x03": ".xlsx",
+        b"PAR1": ".parquet",
         b"%PDF-": ".pdf",
     }
     return path.rename(

@@ -77,8 +77,8 @@ def order_events(
         events, reading.factuality, times, ranks, extents(order, ranks), moments.bounds(order), strict=True
     )
     placed = [
-        PlacedEvent(event, fact, time, rank, *extent, bounds)
-        for event, fact, time, rank, extent, bounds in places
+        PlacedEvent(event, fact, time, rank, lasts_to, earliest, latest, bounds)
+        for event, fact, time, rank, (lasts_to, earliest, latest), bounds in places
     ]
     return Timeline(
         reading.document,

@@ -54,6 +54,7 @@ class Document:
     boundaries: tuple[int, ...] = field(default=(), repr=False, hash=False)  # where a sentence must start
     date: str | None = field(default=None, repr=False)  # when it was written, as in 1998-02-13
     date_order: str | None = field(default=None, repr=False)  # DMY or MDY, where the user says
+    body: int = field(default=0, repr=False)  # where the text starts below a mail's headers
 
     @cached_property
     def fingerprint(self) -> str:

@@ -50,7 +50,7 @@ class Tokenised:
 def tokenise(documents: Sequence[Document], tokenizer: Any, length: int) -> list[Tokenised]:
     """`length` is the most tokens in a passage."""
     lines = [line_starts(document.text) for document in documents]
-    shown = [_shown(document.text, set(own)) for document, own in zip(documents, lines, strict=True)]
+    shown = [_shown(document, set(own)) for document, own in zip(documents, lines, strict=True)]
     options = {"return_offsets_mapping": True, "split_special_tokens": True, "add_special_tokens": False}
     batch = tokenizer([text for text, _ in shown], verbose=False, **options) if shown else {}
     tokenised = []
@@ -63,13 +63,15 @@ def tokenise(documents: Sequence[Document], tokenizer: Any, length: int) -> list
     return tokenised
 
 
-def _shown(text: str, lines: set[int]) -> tuple[str, np.ndarray]:
+def _shown(document: Document, lines: set[int]) -> tuple[str, np.ndarray]:
     """The text that the model sees, and for each of its characters the offset in the document.
 
     A line break stays only where no punctuation ends the line, so that wrapping a text changes nothing.
+    Nor does mailing it: a mail's headers are left out, unless one of the user's events is in them.
     """
+    text, body = document.text, document.body * all(event.start >= document.body for event in document.events)
     pieces, shifts, length, is_open = [], [], 0, False
-    for word in _WORD.finditer(text):
+    for word in _WORD.finditer(text, body):
         piece = ("\n " if is_open and word.start() in lines else " ") + word[0]
         length += len(piece)
         pieces.append(piece)

@@ -39,7 +39,9 @@ class Text:
         day = document_day(self.date, order) if self.date else None
         text, marked = (self.text, {}) if self.events else strip_tags(self.text)
         events = self.events or tuple(marked.values())
-        return Document(self.id, text, events, date=day.value if day else None, date_order=order), day
+        body = text.find("\n\n") + 1 if self.file.lower().endswith(".eml") else 0
+        written = day.value if day else None
+        return Document(self.id, text, events, date=written, date_order=order, body=body), day
 
 
 @dataclass(frozen=True)

@@ -183,6 +183,11 @@ def test_a_running_head_goes_also_from_the_page_whose_number_it_holds():
     assert " ".join(text.split()) == "Hearing of 3 May 2020 The pump had already failed."
 
 
+@pytest.mark.parametrize("foot", ["1", "Page 1", "Page 1 of 1", "- 1 -", "1/1"])
+def test_a_lone_page_loses_its_number(foot):
+    assert read("a.pdf", saved(pdf_writer([["It fell.", "", foot]]).write)).text == "It fell."
+
+
 @pytest.mark.parametrize("encoding", ["quoted-printable", "base64"])
 def test_a_mail_is_decoded_though_spaces_end_its_lines(encoding):
     data = bytes(mail("We paid £40.", cte=encoding)).replace(b"\n", b" \n").replace(b"\n \n", b"\n\n")

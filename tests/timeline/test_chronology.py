@@ -208,21 +208,30 @@ def test_one_text_gives_the_same_events_and_dates_in_every_format(bundled):
     text = (
         "On 6 February 2023 a pipe burst in the loft, and water flooded the kitchen of the flat below. "
         "A plumber replaced the pipe on 9 February.\n\n"
-        "The ceiling collapsed two days later. The landlord never answered, and the tenant moved out in March."
+        "The ceiling collapsed two days later. "
+        "The landlord never answered, and the tenant moved out in March."
     )
     files = {"a.txt": text.encode(), "b.txt": wrapped(text).encode(), "c.docx": as_word(text)}
     files |= {"d.pdf": as_pdf(text, 2), "e.html": as_html(text), "f.eml": bytes(mail(wrapped(text)))}
     Path("case").mkdir()
     for name, data in files.items():
         Path("case", name).write_bytes(data)
-    every = {timeline.file: timeline.event_rows() for timeline in make_timelines("case", bundled)}
+    day = "2023-05-16"  # the mail's own
+    every = {timeline.file: timeline.event_rows() for timeline in make_timelines("case", bundled, date=day)}
     found = [
         sorted((row["event"], row["date"] or "", row["factuality"]) for row in own) for own in every.values()
     ]
     assert found == [found[0]] * 6 and ("burst", "2023-02-06", "happened") in found[0]
     places = [row["location"] for own in every.values() for row in own if row["event"] == "moved"]
     assert places == ["paragraph 2"] * 3 + ["page 3"] + ["paragraph 2"] * 2
-    assert make_timeline("case/f.eml", bundled).date == "2023-05-16"
+    assert make_timeline("case/f.eml", bundled).date == day
+
+
+def test_a_term_in_a_mails_subject_is_an_event(bundled):
+    (message := mail("I left."))["Subject"] = "The boiler burst"
+    Path("a.eml").write_bytes(bytes(message))
+    rows = make_timeline("a.eml", bundled, terms=["burst", "left"]).event_rows()
+    assert {row["event"]: row["location"] for row in rows} == {"burst": "headers", "left": "paragraph 1"}
 
 
 def test_a_folder_names_once_what_it_cannot_read(cli):

@@ -15,6 +15,7 @@ PARAGRAPH_GAP = 1.25  # times the usual distance between lines
 MARGIN = 2  # lines at a page's top and bottom that may be a running head or foot
 _LIGATURE = re.compile("[\ufb00-\ufb06]")
 _BROKEN = re.compile(r"\b([^\W\d_]+)-\n(\f?)([a-z]+)(\S*)[ \n]?")
+_PAGE_NUMBER = re.compile(r"(?:page |- ?)?#(?: of \d+| ?/ ?\d+| ?-)?", re.IGNORECASE)
 _OCR = "run it through OCR, such as ocrmypdf"
 
 
@@ -79,7 +80,10 @@ def _without_running_heads(pages: list[list[_Line]]) -> list[list[_Line]]:
 
     keys = [outermost(number, lines) for number, lines in enumerate(pages, 1)]
     counts = Counter(key for own in keys for key in {key for _, key in own})
-    running = [{line for line, key in own if counts[key] > max(1, len(pages) / 2)} for own in keys]
+    least = max(1, len(pages) / 2)
+    running = [
+        {line for line, key in own if counts[key] > least or _PAGE_NUMBER.fullmatch(key[0])} for own in keys
+    ]
     kept = [[line for line in lines if line not in own] for lines, own in zip(pages, running, strict=True)]
     # Some programs draw the head after the body.
     top = max(pages[0], key=lambda line: line.height, default=None)

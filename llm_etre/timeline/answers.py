@@ -50,9 +50,11 @@ def _needed(annotation: Annotation, moments: Moments) -> Iterator[int]:
     for rows in (
         np.split(ranked, np.flatnonzero(np.diff(pairs[ranked, 1] // BLOCK)) + 1) if len(ranked) else ()
     ):
-        events = range(pairs[rows].min(), pairs[rows].max() + 1)
+        events = np.unique(pairs[rows]).tolist()  # a server's pairs reach far back
         reaches = moments.precedes(events) | np.eye(len(events), dtype=bool)
-        for row, (first, second) in zip(rows.tolist(), (directed[rows] - events.start).tolist(), strict=True):
+        for row, (first, second) in zip(
+            rows.tolist(), np.searchsorted(events, directed[rows]).tolist(), strict=True
+        ):
             if not (reaches[first, second] or reaches[second, first]):
                 reaches[reaches[:, first]] |= reaches[second]
                 yield row

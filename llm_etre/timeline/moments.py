@@ -1,6 +1,6 @@
 """A document's dates as fixed moments, and the edges that tie its events to them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -42,7 +42,7 @@ class Moments:
             edges + self._within(start(event), time.before)[1:] + self._within(start(event), time.after)[:1]
         )
 
-    def precedes(self, events: range) -> np.ndarray:
+    def precedes(self, events: Sequence[int]) -> np.ndarray:
         """(events, events): whether the dates put the first one's start before the second's."""
         limits = [self._limits(self._times[event].start) or (("", 0), ("", 0)) for event in events]
         scales = np.array([opens[0] for opens, _ in limits])

@@ -24,8 +24,9 @@ _ATTRIBUTES = {
 
 
 def terminal_view(timeline: Timeline) -> str:
+    title = timeline.document.id + " (incomplete)" * bool(timeline.unanswered)
     if not timeline.events:
-        return printable(f"{timeline.document.id}: no events found\n")
+        return printable(f"{title}: no events found\n")
     ranks = max(each.lasts_to for each in timeline.events)
     width = min(ranks, BAR_WIDTH)
     lines = [["rank", "id", "event", "date", "", "", "in the text"]]
@@ -54,7 +55,7 @@ def terminal_view(timeline: Timeline) -> str:
     table = (
         "  ".join(cell.ljust(w) for cell, w in zip(line, widths, strict=True) if w).rstrip() for line in lines
     )
-    return printable("\n".join([timeline.document.id, *table, ""]))
+    return printable("\n".join([title, *table, ""]))
 
 
 def answer_line(relation: Relation) -> str:

@@ -118,6 +118,20 @@ def test_it_needs_no_torch(server, strategy):
     assert run.returncode == 1 and ("llm-etre[local]" if strategy else "--strategy cues") in run.stderr
 
 
+def test_own_templates_and_settings_keep_the_one_request(cli, draw, server):
+    cli("prompts", "export", "mine")
+    write("mine/_timeline-document.jinja", "These are ward notes.\n")
+    draw(
+        "note.txt", "--prompts", "mine", "--temperature", 0.3, "--seed", 1, "--max-tokens", 999, "-o", "t.csv"
+    )
+    [body] = server.bodies
+    assert "ward notes" in prompt_of(body) and (body["temperature"], body["max_tokens"]) == (0.3, 999)
+    draw("note.txt", "--prompts", "mine", "--temperature", 0.3, "--seed", 2, "--max-tokens", 999)
+    assert server.bodies[1]["seed"] != body["seed"] and placed() == ROWS
+    write("mine/_timeline.jinja", "Mark it.")
+    assert "never uses {{ text }}" in draw("note.txt", "--prompts", "mine", code=2).err
+
+
 def test_dates_outrank_the_replys_own_order(draw, server):
     server.script = Marking("It {sank|1|1|h|2021} and {burnt|2|2|h|2020}.")
     draw("It sank and burnt.", "-o", "t.json")
@@ -291,6 +305,7 @@ def test_a_failed_passage_makes_the_timeline_incomplete(draw, server, failure, p
     assert "1 of 3 passages got no answer" in said and problem in said
     assert Path("t.json").read_text() == complete
 
+    assert draw("diary.txt", code=1).out.startswith("diary (incomplete)")
     draw("diary.txt", "-o", "other.json", code=1)
     timeline = json.loads(Path("other.json").read_text())
     assert (timeline["complete"], timeline["unanswered"]) == (False, 1)

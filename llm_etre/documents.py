@@ -154,6 +154,12 @@ class Pair:
             for e in (self.first, self.second)
         )
 
+    def excerpt(self, context: int = 1) -> tuple[str, Span, Span]:
+        """The window on one line, and where the first and the second event stand in it."""
+        spans, first, second = self.window(context), self.first, self.second
+        one, other = (self.document.offset_in_excerpt(spans, event.start) for event in (first, second))
+        return self.document.excerpt(spans), (one, one + len(first.text)), (other, other + len(second.text))
+
     def shared_window(self, context: int = 0) -> tuple[Span, ...]:
         """Like `window`, but one sentence brings the next, so all pairs that start in it share a window."""
         document, (span, *more) = self.document, self.window(context)

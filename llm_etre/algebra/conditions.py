@@ -19,6 +19,15 @@ _COMPARISONS: dict[str, Callable[[Array, Array], Array]] = {
     "=": lambda q1, q2: (1 - q1) * (1 - q2),
     "?": lambda q1, q2: q1 * q2,
 }
+_IN_WORDS = {
+    "<=": "{} no later than {}",
+    ">=": "{} no earlier than {}",
+    "<": "{} before {}",
+    ">": "{} after {}",
+    "=": "{} just when {}",
+    "?": "it is open whether {} before {}",
+}
+_VERBS = {"s": "starts", "e": "ends"}
 _ATOM = re.compile(rf"\b({'|'.join(POINTS)})\s*({'|'.join(map(re.escape, _COMPARISONS))})")
 
 
@@ -41,6 +50,16 @@ class Condition:
     def truth(self, answers: Array) -> Array:
         """(..., 4, 2) -> (...). Answers of 0 and 1 give hard logic."""
         return self._truth(answers)
+
+    def in_words(self, first: str, second: str) -> str:
+        """`es <` reads "`first` ends before `second` starts"."""
+
+        def words(atom: re.Match[str]) -> str:
+            return _IN_WORDS[atom[2]].format(
+                f"{first} {_VERBS[atom[1][0]]}", f"{second} {_VERBS[atom[1][1]]}"
+            )
+
+        return _ATOM.sub(words, re.sub(r"\bnot\b", "it is not so that", self.text.lower()))
 
     def completed(self) -> str:
         """With what it implies about two intervals' starts and ends: `es <` gives `ss <`, `ee <`."""

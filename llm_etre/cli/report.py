@@ -26,6 +26,9 @@ def report(
     published: Annotated[
         Path | None, Option(metavar="FILE.toml", help="Published figures to show beside the runs.")
     ] = None,
+    input: Annotated[
+        str | None, Option("--input", metavar="INPUT", help="For lone CSVs: the page's passages.")
+    ] = None,
 ) -> None:
     """Write tables, figures and an HTML page, with intervals and paired tests."""
     from llm_etre.evaluation.report import write_report
@@ -38,6 +41,7 @@ def report(
         allow_leak=allow_leak,
         overwrite=overwrite,
         published=published,
+        input=input,
     )
     print(*map(printable, written.findings), sep="\n")
     for table in (*written.headlines, *written.effects):

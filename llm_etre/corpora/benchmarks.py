@@ -35,7 +35,8 @@ class _Files:
     def split_of(self, document: str) -> str:
         return str(self._splits.get(document, "train"))
 
-    def documents(self, folder: str) -> list[str]:
+    @staticmethod
+    def documents(folder: str) -> list[str]:
         """The published ones, so that a missing file is noticed."""
         listed = Path(__file__).with_name("checksums.txt").read_text().split()
         return [Path(file).stem for file in listed if file.startswith(f"{folder}/")]
@@ -127,6 +128,16 @@ def benchmark_named(source: str, base: Path = Path()) -> tuple[str, str] | None:
     name = name.replace("-", "").replace("tddiscourse", "tddman")
     is_benchmark = name in BENCHMARKS and "<" not in split and not os.path.isfile(base / source)  # noqa: PTH113
     return (name, split) if is_benchmark else None
+
+
+def splits_with(documents: set[str], scheme: str) -> list[str]:
+    """The splits that may hold these documents' pairs, test sets first."""
+    if documents.isdisjoint([*_Files.documents("timeml"), *_Files.documents("tcr")]):
+        return []
+    own = {name: benchmark for name, benchmark in BENCHMARKS.items() if benchmark.scheme == scheme}
+    return [
+        f"{name}:{split}" for split in ("test", "dev", "train") for name in own if split in own[name].splits
+    ]
 
 
 def load_benchmark(name: str, split: str) -> Corpus:

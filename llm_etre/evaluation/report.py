@@ -75,10 +75,12 @@ def write_report(
     allow_leak: bool = False,
     overwrite: bool = False,
     published: str | Path | None = None,
+    input: str | Path | None = None,
 ) -> Report:
     """Write into `output`, by default `report/` in the folder.
 
     `reference` names the run to test against. `published` is a TOML file of `[[published]]` figures.
+    `input` is what was predicted: the page takes its passages from it, where the folder does not name it.
     """
     figures = read_published(Path(published)) if published else []
     folder = Path(folder)
@@ -110,13 +112,13 @@ def write_report(
             rows = {name: table.rows for name, table in tables.items()}
             pictures = save_figures(comparison.name, rows, Path(scratch), suffix)
             readable = _readable(tables)
-            sections.append((comparison, list(readable.values()), pictures))
+            sections.append((comparison, readable, pictures))
             shown.append(headlines[-1])
             for name, table in readable.items():
                 is_ranking = name in ("leaderboard", "cost", "seeds", "label_order")
                 shown.append(_best_of(table, best, MOST_RANKED if is_ranking else MOST_ANALYSED))
 
-        write_page(text := io.StringIO(), f"llm-etre: {folder.resolve().name}", sections)
+        write_page(text := io.StringIO(), folder, sections, input)
         files: dict[Path, str | bytes] = {page: text.getvalue()}
         files |= {
             output / "figures" / path.name: path.read_bytes() for path in sorted(Path(scratch).iterdir())

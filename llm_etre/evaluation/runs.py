@@ -16,7 +16,7 @@ from llm_etre._util.hashing import file_hash
 from llm_etre._util.ownership import Owner
 from llm_etre._util.progress import say
 from llm_etre._util.tables import header_of, read_columns
-from llm_etre.algebra import VAGUE, Scheme
+from llm_etre.algebra import POINTS, VAGUE, Scheme
 from llm_etre.algebra.scheme import scheme_from
 from llm_etre.errors import InputError
 from llm_etre.evaluation.scoring import file_scheme, manifest_cells, read_labels
@@ -94,6 +94,11 @@ class Comparison:
     name: str
     runs: Sequence[Run]  # the baselines come last
 
+    @property
+    def fullest(self) -> Run:
+        """The run that says most about the pairs."""
+        return max(self.runs, key=lambda run: len(run.columns))
+
     @cached_property
     def documents(self) -> np.ndarray:
         """Each pair's document as a number. A document is its text, where the file says what that was."""
@@ -108,7 +113,7 @@ class Comparison:
 _IDS = {"doc_id": "", "event1_id": "e1", "event2_id": "e2"}  # with what a file without the column means
 _KEPT = (
     *("event1", "event2", "status", "confidence", "doc_hash", "distance", "first_in_text", "votes"),
-    *("samples_saved", "labelled_data", "method"),
+    *("samples_saved", "labelled_data", "method", *POINTS),
 )
 
 

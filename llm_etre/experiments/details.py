@@ -13,17 +13,13 @@ def detail_lines(results: Sequence[Result]) -> str:
 
 def _line(prediction: Prediction, gold: str | None) -> str:
     pair = prediction.pair
-    spans = pair.window(prediction.context)
-    starts = [pair.document.offset_in_excerpt(spans, event.start) for event in (pair.first, pair.second)]
+    passage, *events = pair.excerpt(prediction.context)
     record = {
         "doc_id": pair.document.id,
         "event1_id": pair.first.id,
         "event2_id": pair.second.id,
-        "passage": pair.document.excerpt(spans),
-        "events": [
-            [starts[0], starts[0] + len(pair.first.text)],
-            [starts[1], starts[1] + len(pair.second.text)],
-        ],
+        "passage": passage,
+        "events": events,
         "gold": gold,
         "label": prediction.label,
         "status": prediction.status,

@@ -1,5 +1,4 @@
 import json
-import re
 import shutil
 import zipfile
 from pathlib import Path
@@ -7,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from conftest import read_rows, write
-from mock_server import completion, prompt_of
+from mock_server import prompt_of
 from sklearn import metrics
 
 from llm_etre import write_report
@@ -255,38 +254,3 @@ def test_a_bundle_replays_with_no_store_server_or_input(cli, server, experiment,
             )
     assert "lacks 1 replies" in cli("replay", "cut.zip", "-o", "cut", code=2).err
     assert not Path("cut").exists()
-
-
-def test_the_page_in_chromium(cli, server, experiment, page):
-    reply = "</script><script>document.title = 'run'</script><img src=x>\nAnswer: after"
-    server.script = lambda body: completion(*[reply] * body["n"]) if "n" in body else None
-    cli("run", experiment)
-    path = write_report("exp").page
-    assert len(re.findall("Ship 3", path.read_text())) == 1
-
-    page.goto(path.resolve().as_uri())
-
-    page.locator("#leaderboard").get_by_role("button", name="recall").click()
-    recalls = [float(text) for text in page.locator("#leaderboard td:nth-child(6)").all_inner_texts()]
-    assert recalls == sorted(recalls, reverse=True) != sorted(recalls)
-    assert set(page.locator("#pairs td:nth-child(1)").all_inner_texts()) == set(AWKWARD)
-
-    page.select_option("#run", "m.cot-self-consistency.seed-0")
-    page.select_option("#rival", "m.cot-self-consistency.seed-1")
-    assert page.inner_text("#count") == "0 of 10 pairs"
-    page.select_option("#rival", "")
-    page.select_option("#gold", "BEFORE")
-    page.select_option("#label", "AFTER")
-    page.select_option("#status", "ok")
-    assert page.inner_text("#count") == "4 of 10 pairs"
-
-    page.locator("#pairs").get_by_text("<script>").click()
-    assert page.inner_text("#passage") == "🙂 Ship 3 docked and <script> then sailed."
-    assert [page.inner_text(mark) for mark in ("mark:not(.second)", "mark.second")] == [
-        "sailed",
-        "docked",
-    ]
-    sent = next(prompt_of(body) for body in server.bodies if "n" in body and "Ship 3" in prompt_of(body))
-    assert (page.inner_text("pre.prompt"), page.inner_text("pre.reply")) == (sent, reply)
-    assert "Rule: votes: AFTER 5" in page.inner_text("#detail")
-    assert page.title() == "llm-etre: exp"

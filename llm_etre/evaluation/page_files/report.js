@@ -1,140 +1,126 @@
-"use strict";
-const $ = (id) => document.getElementById(id);
-const { sets, texts } = JSON.parse($("data").textContent);
-const PAGE = 200;
-let set, shown;
+// Draws the page from the address, and wires the controls to it.
+// The tables that stand open above the pairs, each with the figure beside it.
+const HEADLINE = { leaderboard: null, effects: "effects", cost: "efficiency" };
+let view, found, page, tables, drawn = {};
 
-// Children are appended as nodes or as text, never as markup.
-function make(tag, properties, ...children) {
-  const node = Object.assign(document.createElement(tag), properties);
-  node.append(...children);
-  return node;
+// A part is drawn anew only if what it shows has changed, so that the others keep their focus and scroll.
+function when(part, facts, action) {
+  const last = drawn[part];
+  drawn[part] = facts;
+  if (!last || facts.some((fact, i) => fact !== last[i])) action();
 }
 
-function table({ columns, cells, numeric = [] }, sortable = true) {
-  const style = (i) => ({ className: numeric[i] ? "number" : "" });
-  const rows = cells.map((row) => make("tr", {}, ...row.map((cell, i) => make("td", style(i), cell))));
-  const body = make("tbody", {}, ...rows);
-  const heads = columns.map((name) => name.replaceAll("_", " ")).map((name, i) =>
-    make("th", style(i), sortable ? make("button", { onclick: () => sort(i) }, name) : name));
+const figure = ({ caption, png }) => make("figure", {},
+  make("img", { alt: `A chart of the figures in the tables. ${caption}`, src: "data:image/png;base64," + png }),
+  make("figcaption", { className: "note" }, caption));
 
-  function sort(i) {
-    const was = heads[i].getAttribute("aria-sort");
-    const down = was ? was === "ascending" : numeric[i];
-    heads.forEach((head) => head.removeAttribute("aria-sort"));
-    heads[i].setAttribute("aria-sort", down ? "descending" : "ascending");
-    const value = (row) => row.cells[i].textContent;
-    const lacks = (row) => (numeric[i] ? isNaN(parseFloat(value(row))) : !value(row));
-    const order = (a, b) => (numeric[i] ? value(a) - value(b) : value(a).localeCompare(value(b)));
-    body.append(...rows.sort((a, b) => lacks(a) - lacks(b) || order(a, b) * (down ? -1 : 1)));
-  }
-  return make("table", {}, make("thead", {}, make("tr", {}, ...heads)), body);
-}
-
-const withNotes = (data) => [
-  make("div", { className: "scroll" }, table(data)),
-  ...data.notes.map((note) => make("p", { className: "note" }, note)),
-];
-
-function offer(id, names, blank) {
-  const options = names.map((name) => new Option(name, name));
-  $(id).replaceChildren(...(blank ? [new Option(blank, "")] : []), ...options);
-}
-
-function showSet() {
-  set = sets[$("set").selectedIndex];
-  const [leaderboard, ...others] = set.tables;
-  $("leaderboard").replaceChildren(make("h2", {}, leaderboard.title), ...withNotes(leaderboard));
-  $("tables").replaceChildren(...others.map((data) =>
-    make("details", {}, make("summary", {}, data.title), ...withNotes(data))));
-  $("figures").replaceChildren(...set.figures.map(([name, png]) =>
-    make("img", { alt: name, src: "data:image/png;base64," + png })));
-  const used = (key) => [...new Set(set.runs.flatMap((run) => run[key]))].map((n) => texts[n]).filter(Boolean).sort();
-  const names = set.runs.map((run) => run.name);
-  offer("run", names);
-  offer("rival", names, "no run");
-  offer("gold", [...new Set(set.pairs.map((pair) => pair[3]))].sort(), "any");
-  offer("label", used("labels"), "any");
-  offer("status", used("statuses"), "any");
-  filter();
-}
-
-const chosenRuns = () => [set.runs[$("run").selectedIndex], set.runs[$("rival").selectedIndex - 1]];
-
-function filter() {
-  shown = PAGE;
-  $("detail").replaceChildren(make("p", { className: "note" }, "Choose a pair to see its passage, prompts and replies."));
-  listPairs();
-}
-
-function listPairs() {
-  const [run, rival] = chosenRuns();
-  const fits = (id, value) => !$(id).value || $(id).value === value;
-  const found = [...set.pairs.keys()].filter((i) => {
-    const gold = set.pairs[i][3], label = texts[run.labels[i]];
-    return fits("gold", gold) && fits("label", label) && fits("status", texts[run.statuses[i]])
-      && !($("wrong").checked && label === gold) && !(rival && rival.labels[i] === run.labels[i]);
-  });
-  const cells = found.slice(0, shown).map((i) =>
-    [...set.pairs[i], texts[run.labels[i]], rival ? texts[rival.labels[i]] : texts[run.statuses[i]]]);
-  const columns = ["document", "event 1", "event 2", "gold", "label", rival ? "other run" : "status"];
-  const list = table({ columns, cells }, false);
-  [...list.tBodies[0].rows].forEach((row, n) => {
-    row.tabIndex = 0;
-    row.onkeydown = (event) => event.key === "Enter" && row.click();
-    row.onclick = () => {
-      list.querySelector(".chosen")?.classList.remove("chosen");
-      row.classList.add("chosen");
-      showPair(found[n]);
-    };
-  });
-  $("pairs").replaceChildren(list);
-  $("count").textContent = found.length + " of " + set.pairs.length + " pairs";
-  $("more").hidden = found.length <= shown;
-}
-
-// Offsets count code points, as Python does.
-function pieces([passage, events]) {
-  const points = [...texts[passage]];
-  const cuts = [0, ...[...events].sort((a, b) => a[0] - b[0]).flat(), points.length];
-  return cuts.slice(1).map((end, i) => points.slice(cuts[i], end).join(""));
-}
-
-function showPair(i) {
-  const runs = chosenRuns().filter(Boolean);
-  const known = [...runs, ...set.runs].map((run) => run.details[i]).find(Boolean);
-  const nodes = [];
-  if (known) {
-    const secondSlot = known[1][0][0] < known[1][1][0] ? 3 : 1;
-    nodes.push(make("p", { id: "passage" }, ...pieces(known).map((piece, slot) =>
-      slot % 2 ? make("mark", { className: slot === secondSlot ? "second" : "" }, piece) : piece)));
-  } else {
-    nodes.push(make("p", { className: "note" }, "This folder has no details for this pair. Running the experiment writes them."));
-  }
-  for (const run of runs) {
-    const detail = run.details[i];
-    const confidence = run.confidences[i] ? ", confidence " + run.confidences[i] : "";
-    nodes.push(make("h3", {}, `${run.name}: ${texts[run.labels[i]]}${confidence} (gold ${set.pairs[i][3]})`));
-    if (!detail) continue;
-    const parts = pieces(detail);
-    const filled = (n) => texts[n].replace(/[\ufdd0-\ufdd4]/g, (slot) => parts[slot.charCodeAt(0) - 0xfdd0]);
-    nodes.push(make("p", {}, "Rule: " + texts[detail[2]]));
-    let previous;
-    for (const [question, messages, reply, answer, probability] of detail[3]) {
-      if (String(messages) !== previous) {
-        nodes.push(...messages.map(([role, text]) => make("pre", { className: "prompt", title: texts[role] }, filled(text))));
-      }
-      previous = String(messages);
-      if (reply !== null) nodes.push(make("pre", { className: "reply" }, texts[reply]));
-      nodes.push(make("p", { className: "note" }, `${texts[question]}: ${texts[answer]}` + (probability ? ` (${probability})` : "")));
+function drawSet({ set }) {
+  $("findings").replaceChildren(...sets.map((each) => make("p", { className: each === set ? "shown" : "" }, each.finding)));
+  $("set-name").textContent = sets.length > 1 ? `What follows is for ${set.name}.` : "";
+  $("figures").replaceChildren(...set.figures.filter(({ name }) => !Object.values(HEADLINE).includes(name)).map(figure));
+  for (const id of ["headline", "tables"]) $(id).replaceChildren();
+  tables = set.tables.map((table) => {
+    const { node, update } = screenTable(table), id = `table-${table.name}`;
+    if (table.name in HEADLINE) {
+      const paper = make("div", { className: "print-only" });
+      const beside = set.figures.filter(({ name }) => name === HEADLINE[table.name]).map(figure);
+      $("headline").append(make("section", { id }, make("h2", {}, table.title), make("div", { className: "beside" }, node, paper, beside)));
+      return { table, update, paper };
     }
-  }
-  $("detail").replaceChildren(...nodes);
+    const onclick = (event) => {
+      event.preventDefault();
+      go({ [`open.${table.name}`]: box.open ? "" : "yes" }, { replace: true });
+    };
+    const box = $("tables").appendChild(make("details", { id }, make("summary", { onclick }, table.title), node));
+    return { table, update: () => (box.open = address().has(`open.${table.name}`)) && update() };
+  });
+  // Buttons, since a link's "#" would replace the view.
+  $("jumps").replaceChildren("Go to", ...[...document.querySelectorAll("h2")].slice(1).map((title) =>
+    make("button", { onclick: () => jumpTo(title) }, title.textContent)));
 }
 
-offer("set", sets.map((each) => each.name));
+function jumpTo(title) {
+  Object.assign(title, { tabIndex: -1 }).focus({ preventScroll: true });
+  title.scrollIntoView();
+}
+
+function draw() {
+  view = readView();
+  const { set, run, other, pair, unknown } = view, filters = [set, ...PAIR_FILTERS.map((name) => view[name])];
+  $("unknown").hidden = !unknown.length;
+  $("unknown").textContent = unknown.length ? `This report has no ${unknown.join(" and no ")}, so that part of the address is ignored.` : "";
+  when("set", [set], () => drawSet(view));
+  for (const table of tables) table.update();
+  when("found", filters, () => {
+    found = filtered(view);
+    $("count").textContent = `${found.length} of ${set.pairs.length} pairs`;
+    $("agreement").textContent = agreement(view);
+  });
+  const at = found.indexOf(pair), pages = Math.max(1, Math.ceil(found.length / PAGE));
+  page = Math.max(1, Math.min(parseInt(address().get("page")) || Math.floor(at / PAGE) + 1, pages));
+  when("list", [...filters, page], () => drawList(view, found, page));
+  when("mark", [...filters, page, pair], () => markChosen(pair));
+  when("detail", [run, other, pair], () => drawDetail(view));
+  $("pager").hidden = pages < 2;
+  $("place").textContent = `${page} of ${pages}`;
+  // A disabled button would drop the focus.
+  const ends = { earlier: page === 1, later: page === pages, previous: at < 1, next: at === found.length - 1 };
+  for (const [id, isOff] of Object.entries(ends)) $(id).ariaDisabled = String(isOff);
+}
+
+function choosePair(pair) {
+  go({ pair: pair.id, page: "" });
+  // On a narrow screen the pair stands below the list, out of sight.
+  if ($("to-list").offsetParent) $("chosen").scrollIntoView();
+}
+
+function drawPaper() {
+  const more = [];
+  for (const { table, paper } of tables) {
+    if (paper) paper.replaceChildren(...paperTable(table));
+    else more.push(make("h2", {}, table.title), ...paperTable(table));
+  }
+  const filters = PAIR_FILTERS.filter((id) => view[id]).map((id) =>
+    `${$(id).labels[0].firstChild.textContent.trim()}: ${$(id).selectedOptions?.[0].text ?? view[id]}.`);
+  const columns = pairColumns(view);
+  $("paper").replaceChildren(...more, make("h2", {}, "Pairs"),
+    make("p", {}, [`${$("count").textContent}.`, ...filters, agreement(view)].join(" ")), meanings(columns),
+    Object.assign(plainTable(columns, found.map((pair) => pairCells(view, pair, "span"))), { className: "pairs" }));
+  for (const box of $("detail").querySelectorAll("details")) Object.assign(box, { wasOpen: box.open, open: true });
+}
+
+function clearPaper() {
+  for (const paper of [$("paper"), ...tables.map((table) => table.paper)]) paper?.replaceChildren();
+  for (const box of $("detail").querySelectorAll("details")) box.open = box.wasOpen;
+}
+
+const onPress = (id, action) => { $(id).onclick = () => { if ($(id).ariaDisabled !== "true") action(); }; };
+onPress("earlier", () => go({ page: page - 1 }));
+onPress("later", () => go({ page: page + 1 }));
+onPress("previous", () => choosePair(found[found.indexOf(view.pair) - 1]));
+onPress("next", () => choosePair(found[found.indexOf(view.pair) + 1]));
+onPress("to-list", () => (pairButtons().find((button) => !button.tabIndex) ?? $("export")).focus());
+onPress("export", () => exportPairs(view, found));
+$("pairs").onkeydown = moveInList;
+
+// The chosen pair stays when the runs change, so that one pair can be followed through them.
+const filter = (changes, options) => go({ page: "", ...changes }, options);
+for (const id of ["show", "gold", "label", "status"]) $(id).onchange = () => filter({ [id]: $(id).value, pair: "" });
+$("run").onchange = () => filter({ run: $("run").value });
+$("other").onchange = () => {
+  const other = $("other").value, show = SHOWS[view.show].needsOther ? other && view.show : view.show || (other && !view.other ? "disagreements" : "");
+  filter({ other, show });
+};
+// One search is one step for Back, however many letters it has.
+$("search").oninput = () => filter({ search: $("search").value, pair: "" }, { replace: Boolean(view.search && $("search").value) });
+$("set").onchange = () => filter({ ...Object.fromEntries(PAIR_FILTERS.map((id) => [id, ""])), pair: "", set: $("set").value });
 $("set-choice").hidden = sets.length < 2;
-$("set").onchange = showSet;
-$("filters").onchange = filter;
-$("more").onclick = () => { shown += 5 * PAGE; listPairs(); };
-showSet();
+
+addEventListener("keydown", (event) => event.key === "Escape" && hideTip());
+addEventListener("popstate", draw);
+addEventListener("beforeprint", drawPaper);
+addEventListener("afterprint", clearPaper);
+draw();
+// A link to a view opens at its pairs. After a reload or Back, the browser restores the scroll itself.
+const namesPairs = [...PAIR_FILTERS, "pair"].some((name) => address().has(name)) && !view.unknown.length;
+if (namesPairs && performance.getEntriesByType("navigation")[0]?.type === "navigate") $("pairs-title").scrollIntoView();

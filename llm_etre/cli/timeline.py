@@ -41,6 +41,10 @@ def timeline(
         list[str] | None, Option(metavar="'e3 before e7'", help="A relation that must hold.")
     ] = None,
     pins: Annotated[Path | None, Option(metavar="FILE", help="A table of them.")] = None,
+    corrections: Annotated[
+        list[Path] | None,
+        Option(metavar="FILE.json", help="As saved from a page. Default: those that are kept with INPUT."),
+    ] = None,
     ask: Annotated[list[str] | None, Option(metavar="e3,e40", help="Show how two events stand.")] = None,
     sheet: Annotated[Path | None, Option(metavar="FILE.csv", help="A sample to label, for `score`.")] = None,
     sheet_size: Annotated[int, Option(min=1, metavar="N")] = 50,
@@ -58,6 +62,7 @@ def timeline(
     from llm_etre.cli.predict import summarise
     from llm_etre.pipeline.driver import Driver
     from llm_etre.pipeline.workers import cluster_of
+    from llm_etre.timeline.corrected_input import CorrectedInput
     from llm_etre.timeline.formats import LEGEND
     from llm_etre.timeline.job import Shown, TimelineJob
     from llm_etre.timeline.making import Options
@@ -67,6 +72,8 @@ def timeline(
     from llm_etre.timeline.texts import Texts
 
     texts = Texts(source, date, date_order, limit)
+    corrections = corrections or texts.corrections
+    corrected = CorrectedInput(texts, corrections, date_order)
     outputs = Outputs(
         None if is_stdout(output) else output,
         relations,
@@ -74,9 +81,10 @@ def timeline(
         texts.is_collection,
         texts.columns,
         Sheet(sheet, sheet_size, choice.seed or 0) if sheet else None,
+        corrected.strays,
     )
     for path in outputs.paths:
-        refuse_overwriting(path, [source, *choice.files, terms or "", pins or "", scheme or ""])
+        refuse_overwriting(path, [source, *choice.files, *corrections, terms or "", pins or "", scheme or ""])
     if texts.is_cut and not overwrite and (earlier := [path for _, path in outputs.files if path.exists()]):
         raise InputError(f"{earlier[0]} exists, and --limit would leave a part in its place; choose another")
     words = read_text(terms).splitlines() if terms else []
@@ -98,7 +106,7 @@ def timeline(
     card = job.predictor.model_card()
     destination = outputs.destination(lambda: (text.id for text in texts), card, overwrite)
     driver = Driver(
-        job, texts, destination, cluster_of(workers, ray_address), bool(choice.allow_mixed_models)
+        job, corrected, destination, cluster_of(workers, ray_address), bool(choice.allow_mixed_models)
     )
     if texts.problems.count:
         say(f"left out:\n{texts.problems}")

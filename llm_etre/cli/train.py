@@ -11,7 +11,7 @@ from llm_etre.cli.output import print_table
 
 def train(
     corpora: Annotated[
-        list[str], Argument(metavar="CORPUS...", help="Benchmarks, labelled tables or timeline markup.")
+        list[str], Argument(metavar="CORPUS...", help="Benchmarks, labelled tables, markup or corrections.")
     ],
     output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="The checkpoint's folder.")],
     base: Annotated[

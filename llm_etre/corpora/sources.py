@@ -26,6 +26,7 @@ from llm_etre._util.tables import (
     header_of,
 )
 from llm_etre.corpora import extraction
+from llm_etre.corpora.corrections import is_corrections
 from llm_etre.corpora.markup import is_markup, read_markup
 from llm_etre.corpora.rows import is_extra, offset_column, row_id
 from llm_etre.corpora.timeml import TimeML, read_timeml
@@ -163,7 +164,7 @@ def _listed(root: Path, suffixes: tuple[str, ...]) -> list[Path]:
     for folder, folders, names in os.walk(root):
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         linked = [name for name in folders if Path(folder, name).is_symlink()]
-        names = [name for name in names if not name.endswith(".corrections.json")]  # kept beside documents
+        names = [name for name in names if not is_corrections(Path(name))]  # kept beside documents
         for path in (
             Path(folder, name) for name in sorted(names + linked) if not name.startswith((".", "~$"))
         ):
@@ -197,6 +198,8 @@ def _file_records(path: Path, name: object, id: str, prefix: str) -> Iterator[Re
     suffix = path.suffix.lower()
     if suffix in _SAVE_AS:
         raise InputError(f"{name}: cannot read {suffix} files; save it as {_SAVE_AS[suffix]}")
+    if is_corrections(path):
+        raise InputError(f"{name} holds corrections; give it to `train`, or to `timeline` as --corrections")
     if suffix in (".docx", ".pdf"):
         raise InputError(f"{name}: only `timeline` reads {suffix} files; save it as .xlsx, .csv or .txt")
     if suffix in PLAIN and is_markup(path):  # without its labels, which are for `score` and `train`

@@ -9,6 +9,7 @@ import numpy as np
 from llm_etre._util.hashing import derive_seed
 from llm_etre._util.progress import say
 from llm_etre.algebra import Scheme
+from llm_etre.corpora.corrected_texts import CorrectedText
 from llm_etre.corpora.markup import LabelledText
 from llm_etre.documents import Corpus
 from llm_etre.encoder.inputs import Example, Inputs
@@ -68,7 +69,7 @@ def _capped(weights: np.ndarray) -> np.ndarray:
     return np.asarray(weights * MOST_PAIRS / max(MOST_PAIRS, weights.sum()), np.float32)
 
 
-def _from_markup(texts: Sequence[LabelledText], inputs: Inputs) -> list[TrainingExample]:
+def _from_markup(texts: Sequence[LabelledText | CorrectedText], inputs: Inputs) -> list[TrainingExample]:
     return [
         TrainingExample(example, targets.states, _capped(targets.weights), targets=targets)
         for text, tokenised in zip(texts, inputs.tokenise([text.document for text in texts]), strict=True)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from llm_etre._util.hashing import fingerprint
+from llm_etre.corpora.corrected_texts import CorrectedText
 from llm_etre.corpora.markup import LabelledText
 from llm_etre.documents import Corpus, Document
 from llm_etre.errors import InputError
@@ -16,14 +17,17 @@ DEV_SHARE = 0.15
 class TrainingData:
     train: Sequence[Corpus]
     dev: Sequence[Corpus]
-    texts: Sequence[LabelledText] = ()  # to train on, in the markup
+    texts: Sequence[LabelledText | CorrectedText] = ()  # to train on, from the markup and corrections
 
     @property
     def fingerprint(self) -> str:
         parts = (self.train, self.dev)
         pairs = fingerprint([[(c.fingerprint, c.scheme.fingerprint) for c in part] for part in parts])
         marks = [
-            (t.document.text, repr((t.document.events, t.labels, t.timexes, t.date))) for t in self.texts
+            (t.document.text, repr((t.document.events, t.labels, t.timexes, t.date)))
+            if isinstance(t, LabelledText)
+            else (t.document.text, repr((t.document.events, t.tags, t.links)))
+            for t in self.texts
         ]
         return fingerprint(pairs, marks) if marks else pairs
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from llm_etre.annotations import EventDates, LinkKind
+from llm_etre.corpora.corrected_texts import CorrectedText
 from llm_etre.corpora.markup import LabelledText
 from llm_etre.dates.normaliser import DateOrder, Direction, normalise, order_in
 from llm_etre.dates.periods import Period
@@ -30,8 +31,11 @@ class Targets:
 
 
 def passage_targets(
-    text: LabelledText, tokenised: Tokenised, inputs: Inputs
+    text: LabelledText | CorrectedText, tokenised: Tokenised, inputs: Inputs
 ) -> Iterator[tuple[Example, Targets]]:
+    if isinstance(text, CorrectedText):
+        yield from _corrected_targets(text, tokenised, inputs)
+        return
     document = text.document
     events = np.array([tokenised.token_at(event.start) for event in document.events], int)
     timexes = np.array([tokenised.tokens_of(timex.span) for timex in text.timexes], int).reshape(-1, 2)
@@ -77,6 +81,26 @@ def passage_targets(
                 np.array(references, bool).reshape(-1, len(times) * len(Direction) + 1),
             ),
         )
+
+
+def _corrected_targets(
+    text: CorrectedText, tokenised: Tokenised, inputs: Inputs
+) -> Iterator[tuple[Example, Targets]]:
+    """All is unknown but what the user said of one word."""
+    token, spans = tokenised.token_at(text.document.events[0].start), sorted(text.links)
+    timexes = np.array([tokenised.tokens_of(span) for span in spans], int).reshape(-1, 2)
+    for passage in (each for each in tokenised.passages if each.new <= token < each.end):
+        example, shift = inputs.passage(tokenised, passage)
+        contents = Contents.of(tokenised, passage, shift, np.array([token]), timexes)
+        tags = np.full((2, len(example.tokens)), UNKNOWN)
+        for tag in text.tags:
+            tags[0, token + shift] = EVENT_TAGS.index(tag)
+        links = np.full((1, len(contents.times), len(LinkKind)), UNKNOWN)
+        for place, time in enumerate(contents.times[2:], 2):
+            links[0, place, list(LinkKind).index(LinkKind.STARTS_IN)] = text.links[spans[time]]
+        references = np.zeros((contents.is_new_time.sum(), len(contents.times) * len(Direction) + 1), bool)
+        no_pairs = np.zeros(0, int)
+        yield example, Targets(contents, no_pairs, no_pairs, no_pairs, tags[0], tags[1], links, references)
 
 
 def _may_lack_id(text: LabelledText, pairs: np.ndarray) -> np.ndarray:

@@ -15,6 +15,7 @@ from llm_etre._util.settings import validate
 from llm_etre.algebra import Scheme, load_scheme
 from llm_etre.algebra.scheme import SCHEMES
 from llm_etre.corpora import Input
+from llm_etre.corpora.markup import LabelledText
 from llm_etre.encoder import splits
 from llm_etre.encoder.checkpoint import (
     DESCRIPTION,
@@ -91,6 +92,9 @@ class Training:
             raise InputError(
                 f"a classifier knows one scheme, not {' and '.join(names)}; use the unified head"
             )
+        has_markup = any(isinstance(text, LabelledText) for text in texts)
+        if texts and not (has_markup or (origin.checkpoint and origin.checkpoint.annotates)):
+            raise InputError(f"{recipe.base} finds no events, and corrections cannot teach that; add markup")
         if texts and (recipe.encoding, recipe.head) != ("passage", "unified"):
             raise InputError(
                 "only the passage encoding with the unified head learns from the timeline markup"

@@ -1,4 +1,4 @@
-"""Named corpora, tables and markup as training and dev data that share no text."""
+"""Named corpora, tables, markup and corrections as training and dev data that share no text."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,6 +7,8 @@ from llm_etre.algebra import Scheme, load_scheme
 from llm_etre.algebra.scheme import SCHEMES
 from llm_etre.corpora import BENCHMARKS, Input, load_corpus
 from llm_etre.corpora.benchmarks import benchmark_named
+from llm_etre.corpora.corrected_texts import CorrectedText, corrected_pairs, corrected_texts
+from llm_etre.corpora.corrections import is_corrections, read_corrections
 from llm_etre.corpora.held_out import refuse_tests, without_held_out
 from llm_etre.corpora.markup import LabelledText, is_markup, nearby_corpus, read_markup
 from llm_etre.documents import Corpus, Event, Pair
@@ -25,6 +27,7 @@ def gather(
             return load_corpus(f"{named[0]}:{named[1] or split}"), named[0]
         return splits.labelled(load_corpus(source, scheme, base)), None
 
+    sources, corrections = _without_corrections(sources, base)
     sources, markup = _without_markup(sources, base)
     dev_tables, dev_markup = _without_markup(dev_sources, base)
     train, dev = [], [load(source, "dev")[0] for source in dev_tables]
@@ -53,20 +56,42 @@ def gather(
     if texts and not dev:
         texts, held_texts = splits.split_off_texts(name, texts)
         dev = _in_each_scheme(f"{name} (held out)", held_texts)
-    if not (train or texts):
+    taught: list[LabelledText | CorrectedText] = [*texts]
+    if corrections:
+        if not dev:
+            raise InputError(
+                "corrections are all mistakes of one model, so none can choose an epoch; "
+                "give --dev a filled-in sheet, a labelled table or markup"
+            )
+        name, read = ", ".join(path.name for path in (*markup, *corrections)), read_corrections(corrections)
+        train += filter(len, [corrected_pairs("corrections", read)])
+        taught += corrected_texts(read)
+        if not (train or taught):
+            raise InputError(f"{name} teaches nothing: a date does only if words in its sentence name it")
+    if not (train or taught):
         raise InputError("name a corpus, a labelled table or a file in the timeline markup to train on")
 
     in_dev = fingerprints(splits.documents_of(dev))
     clean = [without(without_held_out(corpus), in_dev) for corpus in train]
     kept = (
-        {pair.document for pair in without(without_held_out(_one_pair_each(texts)), in_dev).pairs}
-        if texts
+        {pair.document for pair in without(without_held_out(_one_pair_each(taught)), in_dev).pairs}
+        if taught
         else ()
     )
-    if empty := [corpus.name for corpus in clean if not corpus.pairs] + [name] * bool(texts and not kept):
+    if empty := [corpus.name for corpus in clean if not corpus.pairs] + [name] * bool(taught and not kept):
         raise InputError(f"every pair of {empty[0]} is in a dev or test document, which would leak")
     left_out = {corpus.name: len(corpus) - len(rest) for corpus, rest in zip(train, clean, strict=True)}
-    return splits.TrainingData(clean, dev, [text for text in texts if text.document in kept]), left_out
+    return splits.TrainingData(clean, dev, [text for text in taught if text.document in kept]), left_out
+
+
+def _without_corrections(sources: Sequence[Input], base: Path) -> tuple[list[Input], list[Path]]:
+    others, paths = list[Input](), []
+    for source in sources:
+        if isinstance(source, str | Path) and is_corrections(path := base / Path(str(source)).expanduser()):
+            paths.append(path)
+        else:
+            others.append(source)
+    return others, paths
 
 
 def _without_markup(
@@ -89,7 +114,7 @@ def _in_each_scheme(name: str, texts: Sequence[LabelledText]) -> list[Corpus]:
     return corpora
 
 
-def _one_pair_each(texts: Sequence[LabelledText]) -> Corpus:
+def _one_pair_each(texts: Sequence[LabelledText | CorrectedText]) -> Corpus:
     """The leak guards take pairs."""
     nothing = Event("", "", 0, 0)
     pairs = [Pair(text.document, nothing, nothing) for text in texts]

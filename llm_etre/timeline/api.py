@@ -25,6 +25,7 @@ from llm_etre.predictors.protocol import Detector
 from llm_etre.timeline import sheet
 from llm_etre.timeline.chronology.building import build_chronology, summary_record
 from llm_etre.timeline.chronology.result import Chronology
+from llm_etre.timeline.corrected_input import CorrectedInput
 from llm_etre.timeline.job import TimelineJob
 from llm_etre.timeline.making import Options
 from llm_etre.timeline.outputs import Outputs
@@ -41,6 +42,7 @@ class TimelineOptions(ModelOptions, total=False):
     detector: Detector | str
     date_order: DateOrder
     pins: Sequence[str | Pin]
+    corrections: str | Path | Sequence[str | Path]
 
 
 class _Given(list[Text]):
@@ -61,10 +63,12 @@ def make_timeline(
 ) -> Timeline:
     """The timeline of a text, or of the file that it names."""
     is_file = isinstance(text, Path) or re.fullmatch(r"\S+\.\w{2,5}", text)
-    texts = _Given(Texts(text, date, options.get("date_order")) if is_file else [Text(id, str(text), date)])
+    files = Texts(text, date, options.get("date_order")) if is_file else None
+    texts = _Given(files or [Text(id, str(text), date)])
     if len(texts) > 1:
         raise InputError(f"{text} holds several documents; use make_timelines")
-    [timeline] = _timelines(_job(model, dict(options), is_lone=True), texts, None)
+    corrected = _corrected(texts, files.corrections if files else [], options)
+    [timeline] = _timelines(_job(model, dict(options), is_lone=True), corrected, None)
     return timeline
 
 
@@ -82,7 +86,8 @@ def make_timelines(
     texts = Texts(source, date, options.get("date_order"))
     if texts.problems.count:
         say(f"left out:\n{texts.problems}", warn=True)
-    return _timelines(_job(model, dict(options), is_lone=False), texts, cluster_of(workers, ray_address))
+    corrected = _corrected(texts, texts.corrections, options)
+    return _timelines(_job(model, dict(options), is_lone=False), corrected, cluster_of(workers, ray_address))
 
 
 def make_chronology(timelines: Timeline | Iterable[Timeline]) -> Chronology:
@@ -124,6 +129,12 @@ def save_sheet(
     own = sheet.Sheet(Path(path), size, seed)
     with writing_file(own.path, "timeline", sheet.is_blank, overwrite) as file:
         file.write(own.text(own.draw([timelines] if isinstance(timelines, Timeline) else timelines)))
+
+
+def _corrected(texts: Items[Text], kept: list[Path], options: TimelineOptions) -> CorrectedInput:
+    given = options.pop("corrections", kept)
+    paths = [Path(given)] if isinstance(given, str | Path) else list(map(Path, given))
+    return CorrectedInput(texts, paths, options.get("date_order"))
 
 
 def _job(model: Model | None, settings: dict[str, Any], is_lone: bool) -> TimelineJob:

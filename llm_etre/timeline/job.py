@@ -13,6 +13,7 @@ from llm_etre.pipeline.tally import Tally
 from llm_etre.predictors.factory import ModelSpec
 from llm_etre.prompting.explaining import explain, explain_passage
 from llm_etre.timeline import formats
+from llm_etre.timeline.correcting import Located
 from llm_etre.timeline.detectors import detector_fingerprint
 from llm_etre.timeline.making import Options, TimelineMaker
 from llm_etre.timeline.outputs import Outputs
@@ -73,6 +74,7 @@ class TimelineJob(Job[Text]):
         for prediction in batch.predictions:
             result.tally.count(prediction, None)
         shown += [explain(prediction) for prediction in batch.predictions if self._shown.explains]
+        refused: list[Located] = []  # those that do not match their text were listed before the run
         for (number, text), timeline in zip(chunk, batch.timelines, strict=True):
             try:
                 if isinstance(timeline, InputError):
@@ -84,6 +86,7 @@ class TimelineJob(Job[Text]):
                 else:
                     result.values.append(timeline)
                 shown += map(formats.answer_line, asked)
+                refused += [a for a, b in zip(timeline.corrections, text.corrections, strict=True) if a != b]
             except InputError as error:
                 result.problems.append(f"{text.place}: {error}" if text.place else str(error))
         if result.problems and self._is_lone:
@@ -91,6 +94,7 @@ class TimelineJob(Job[Text]):
                 raise RunStopped(batch.stopped or f"{result.problems[0]}; {result.tally.warning}")
             raise InputError(result.problems[0])
         result.tally.left_out = len(result.problems)
+        result.problems += [f"the correction {each}" for each in refused]
         result.shown = "".join(printable(text) + "\n" for text in shown)
         return result
 

@@ -17,6 +17,7 @@ from llm_etre.pipeline.jobs import predict_all
 from llm_etre.predictions import UNANSWERED, Prediction
 from llm_etre.predictors.protocol import Detector, FullPredictor
 from llm_etre.timeline.answers import ongoing, predictions_of, same_events
+from llm_etre.timeline.correcting import Located, pin_orders, with_dates_checked
 from llm_etre.timeline.detectors import open_detector
 from llm_etre.timeline.ordering import order_events
 from llm_etre.timeline.pins import Pin, Pinned, place_pins
@@ -46,6 +47,7 @@ class _Given:
     document: Document  # with the user's events
     detects: bool  # the model is to find more
     written: Period | None
+    text: Text
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,7 @@ class _Read:
     reading: Reading
     annotation: Annotation
     pins: list[Pinned]
+    corrections: list[Located]
     pairs: list[Pair]  # that the predictor has yet to answer
 
 
@@ -86,7 +89,9 @@ class TimelineMaker:
             unanswered = sum(p.status in UNANSWERED for p in own)
             unanswered += sum(bool(passage.problem) for passage in each.annotation.passages)
             same = same_events(each.annotation, each.reading)
-            batch.timelines.append(replace(timeline, unanswered=unanswered, same_events=same, file=text.file))
+            checked = with_dates_checked(each.corrections, {e.event.span: e.time for e in timeline.events})
+            timeline = replace(timeline, unanswered=unanswered, same_events=same, corrections=checked)
+            batch.timelines.append(replace(timeline, file=text.file))
             batch.predictions += own
         return batch
 
@@ -111,13 +116,12 @@ class TimelineMaker:
         self._predictor.submit(self._pairs_of(given, server.submit(*_arguments(given))))
 
     def _pairs_of(self, given: Sequence[_Given], annotations: Sequence[Annotation | None]) -> list[Pair]:
-        pairs = []
+        pairs, order = [], self._options.date_order
         for each, annotation in zip(given, annotations, strict=True):
             if annotation and not self._predictor.annotator:
                 with suppress(InputError):  # the run reports it
-                    pairs += read(
-                        each.document, annotation, each.written, self._options.date_order, {}
-                    ).pairs()
+                    reading, _ = read(each.document, annotation, each.written, order, each.text)
+                    pairs += reading.pairs()
         return pairs
 
     def _given(self, texts: Sequence[Text]) -> tuple[dict[int, _Given], dict[int, InputError]]:
@@ -131,7 +135,7 @@ class TimelineMaker:
                 )
                 if not detects:  # so a wrong pin costs no request
                     self._pins(numbered(document, sorted(event.span for event in document.events)))
-                given[number] = _Given(document, detects, written)
+                given[number] = _Given(document, detects, written, text)
             except InputError as error:
                 errors[number] = error
         return given, errors
@@ -150,9 +154,11 @@ class TimelineMaker:
         annotations = annotate(*_arguments(list(given.values())))
         for (number, each), annotation in zip(given.items(), annotations, strict=True):
             try:
-                reading = read(each.document, annotation, each.written, order, texts[number].extra)
+                reading, kept = read(each.document, annotation, each.written, order, each.text)
                 pairs = [] if predictor.annotator else reading.pairs()
-                results[number] = _Read(reading, annotation, self._pins(reading.document), pairs)
+                pins = self._pins(reading.document)
+                checked, pins = pin_orders(each.text.corrections, reading.document.events, pins)
+                results[number] = _Read(reading, kept, pins, checked, pairs)
             except InputError as error:
                 results[number] = error
         named = [

@@ -4,7 +4,7 @@ import io
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,8 @@ from llm_etre.pipeline.writing import Destination, Target, partial_path
 from llm_etre.timeline import formats, page
 from llm_etre.timeline.chronology.building import build_chronology, summary_record
 from llm_etre.timeline.chronology.workbook import workbook
+from llm_etre.timeline.correcting import Located
+from llm_etre.timeline.page_data import Data, document_data
 from llm_etre.timeline.recognising import earlier_documents, is_our_document, is_ours
 from llm_etre.timeline.result import EVENT_COLUMNS, RELATION_COLUMNS, Relation, Row, Timeline
 from llm_etre.timeline.sheet import Sheet, is_blank
@@ -43,6 +45,7 @@ class Outputs:
     is_collection: bool
     columns: Sequence[str]  # the user's own
     sheet: Sheet | None = None
+    strays: Sequence[Located] = ()  # corrections of no document, which the index keeps
 
     def __post_init__(self) -> None:
         suffix = self.output.suffix.lower() if self.output and not self.output.is_dir() else ""
@@ -123,15 +126,19 @@ class Outputs:
         self, result: ChunkResult, timeline: Timeline, number: int, asked: Sequence[Relation] = ()
     ) -> None:
         """Add a document's part of every file to its chunk's result. If one fails, none is added."""
-        pieces = [self._piece(kind, timeline, asked, number) for kind, _ in self.files]
+        data = cache(partial(document_data, timeline))
+        pieces = [self._piece(kind, timeline, asked, number, data) for kind, _ in self.files]
         if folder := self.folder:
             path = folder / _page_name(timeline.document.id, number)
-            result.files |= {path: page.page(timeline), path.with_suffix(".tml"): formats.as_timeml(timeline)}
+            own_page = page.page(timeline, data(), f"../{_OF_ALL['index']}")
+            result.files |= {path: own_page, path.with_suffix(".tml"): formats.as_timeml(timeline)}
         for own, piece in zip(result.pieces, pieces, strict=True):
             own.append(piece)
         result.values += self.sheet.draw([timeline]) if self.sheet else []
 
-    def _piece(self, kind: str, timeline: Timeline, asked: Sequence[Relation], number: int) -> str:
+    def _piece(
+        self, kind: str, timeline: Timeline, asked: Sequence[Relation], number: int, data: Callable[[], Data]
+    ) -> str:
         match kind:
             case "events":
                 return self._events(timeline.event_rows(), False)
@@ -139,20 +146,21 @@ class Outputs:
                 return _table(RELATION_COLUMNS, timeline.relation_rows([*timeline.relations, *asked]), False)
             case "summaries":
                 record = summary_record(timeline, _page_name(timeline.document.id, number))
-                return json.dumps(record, default=str) + "\n"
+                return json.dumps([record, data()], default=str) + "\n"
             case "json":
                 return formats.as_json(timeline, asked, indent=1)
             case "jsonl":
                 return formats.as_json(timeline, asked) + "\n"
-        return page.page(timeline) if kind == "page" else formats.as_timeml(timeline)
+        return page.page(timeline, data()) if kind == "page" else formats.as_timeml(timeline)
 
     def _of_all(self, folder: Path, card: ModelCard) -> dict[Path, str | bytes]:
         with partial_path(folder / _SUMMARIES).open("rb") as file:
-            chronology = build_chronology(map(json.loads, file), card)
+            records, documents = zip(*map(json.loads, file), strict=True)
+        chronology = build_chronology(records, card)
         files: dict[str, str | bytes] = {
             "chronology": _table(chronology.columns, chronology.rows(), True),
             "workbook": workbook(chronology),
-            "index": page.index(self.name, chronology),
+            "index": page.index(self.name, chronology, documents, self.strays),
         }
         return {folder / _OF_ALL[kind]: content for kind, content in files.items()}
 

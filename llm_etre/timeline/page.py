@@ -1,73 +1,59 @@
-"""A timeline as one HTML file that works offline, and the index of a collection's pages."""
+"""A timeline, or a collection's chronology, as one HTML file that works offline."""
 
-from functools import cache
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
-
-from llm_etre.algebra import VAGUE
-from llm_etre.documents import Pair
-from llm_etre.timeline.chronology.result import Chronology
+from llm_etre._util.pages import page_templates
+from llm_etre.corpora.corrections import FORMAT_VERSION
+from llm_etre.corpora.export import safe_name
+from llm_etre.timeline.chronology.result import Chronology, days_of
+from llm_etre.timeline.correcting import Located
+from llm_etre.timeline.page_data import Data, correction_data
 from llm_etre.timeline.result import Timeline
 
+_FILES = Path(__file__).with_name("page_files")
 
-def page(timeline: Timeline) -> str:
-    """The text goes in as pieces, since JavaScript counts characters otherwise than Python does."""
-    document, text = timeline.document, timeline.document.text
-    numbers = {each.event: number for number, each in enumerate(timeline.events)}
-    cuts = {0, len(text), *document.sentence_starts, *(at for event in document.events for at in event.span)}
-    cuts |= {at for each in timeline.events for at in each.time.span or ()}
-    offsets = sorted(cuts)
-    piece = {offset: number for number, offset in enumerate(offsets)}
-    events = [
-        {
-            **{key: row[key] for key in ("event_id", "event", "date", "date_text", "factuality", "phrase")},
-            "bar": (each.rank, each.lasts_to, each.earliest, each.latest),
-            "pieces": [piece[at] for at in each.event.span],
-            "date_pieces": each.time.span and [piece[at] for at in each.time.span],
-        }
-        for each, row in zip(timeline.events, timeline.event_rows(), strict=True)
-    ]
-    relations = [
-        {
-            "events": (numbers[r.first], numbers[r.second]),
-            "label": r.label,
-            "confidence": r.confidence and round(r.confidence, 2),
-            "source": r.source,
-            "reason": r.reason if r.source != "model" else "",
-            "direct": r.is_direct,
-            "evidence": [[piece[at] for at in span] for span in Pair(document, r.first, r.second).window(0)],
-        }
-        for r in timeline.judged
-        if r.label not in (None, VAGUE) or r.source != "model"
-    ]
-    pieces = [text[start:end] for start, end in pairwise(offsets)]
-    data = {
-        "pieces": pieces,
-        "events": events,
-        "relations": relations,
-        "starts": timeline.scheme.rules.points == ("ss",),
+
+def page(timeline: Timeline, data: Data, index: str = "") -> str:
+    """`data` is the timeline's `document_data`, and `index` the link to its collection's page."""
+    document = timeline.document
+    # The text goes in as pieces, since JavaScript counts characters otherwise than Python does.
+    marks = {each.event.span: number for number, each in enumerate(timeline.events)}
+    cuts = sorted({0, len(document.text), *(at for span in marks for at in span)})
+    own = {
+        "entries": [(days_of(each.bounds), [(0, n)], []) for n, each in enumerate(timeline.events)],
+        "pieces": [marks.get(span, document.text[slice(*span)]) for span in pairwise(cuts)],
+        "words": {n: w for span, n in marks.items() if len((w := document.text[slice(*span)]).split()) > 1},
+        "bars": [(each.rank, each.lasts_to, each.earliest, each.latest) for each in timeline.events],
+        "index": index,
     }
-    return _template("timeline.html").render(
-        title=document.id,
-        unanswered=timeline.unanswered,
-        date=timeline.date,
-        model_card=timeline.model_card,
-        data=data,
-    )
+    return _render("document.html", data["name"], Path(document.id).name, [data], own, timeline)
 
 
-def index(title: str, chronology: Chronology) -> str:
-    return _template("index.html").render(
-        title=title, model_card=chronology.model_card, chronology=chronology
-    )
+def index(title: str, chronology: Chronology, documents: Sequence[Data], strays: Sequence[Located]) -> str:
+    """`strays` are the corrections of no document, which saving must not lose."""
+    places = {m: (m.document, n) for each in chronology.documents for n, m in enumerate(each.mentions)}
+    own = {
+        "entries": [
+            (entry.days, [places[m] for m in entry.mentions], [places[m] for m in entry.dissenting])
+            for entry in chronology.entries
+        ],
+        "links": [each.link for each in chronology.documents],
+        "strays": [correction_data(each, {}) for each in strays],
+    }
+    return _render("index.html", title, Path(title).stem, documents, own, chronology)
 
 
-@cache
-def _template(name: str) -> Template:
-    loader = FileSystemLoader(Path(__file__).with_name("page_files"))
-    environment = Environment(
-        loader=loader, autoescape=True, undefined=StrictUndefined, keep_trailing_newline=True
-    )
-    return environment.get_template(name)
+def _render(
+    template: str,
+    title: str,
+    name: str,
+    documents: Sequence[Data],
+    own: Mapping[str, Any],
+    result: Timeline | Chronology,
+) -> str:
+    name = name if name.isprintable() and not set(name) & set('<>:"/\\|?*') else safe_name(name)
+    data = {"documents": documents, "saveAs": f"{name}.corrections.json", "format": FORMAT_VERSION, **own}
+    return page_templates(_FILES).get_template(template).render(title=title, result=result, data=data)

@@ -1,14 +1,17 @@
 """Relations that the user sets. They outrank the dates and the model."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from llm_etre._util.tables import read_table
 from llm_etre.algebra import VAGUE, Scheme, load_scheme
 from llm_etre.algebra.order import Edge, PointOrder, edges_of, signs_of
-from llm_etre.documents import TAG, Document, Event, Pair, Span
+from llm_etre.corpora.corrections import Anchor
+from llm_etre.documents import GAP, Document, Event, Span, strip_tags
 from llm_etre.errors import InputError, unknown
+from llm_etre.timeline.anchors import AnchorSearch
 
 
 @dataclass(frozen=True)
@@ -73,9 +76,9 @@ def place_pins(
 ) -> list[Pinned]:
     """A label that the scheme lacks is read as TB-Dense's or Allen's. Pins that contradict are named."""
     placed: list[Pinned] = []
-    order = PointOrder(len(numbers))
+    order, search = PointOrder(len(numbers)), AnchorSearch(document.text)
     for pin in pins:
-        first, second = _events_of(pin, document)
+        first, second = _events_of(pin, document, search)
         own = next(
             (s for s in (scheme, *map(load_scheme, ("tbdense", "allen"))) if s.find(pin.label)), scheme
         )
@@ -90,7 +93,7 @@ def place_pins(
     return placed
 
 
-def _events_of(pin: Pin, document: Document) -> tuple[Event, Event]:
+def _events_of(pin: Pin, document: Document, search: AnchorSearch) -> tuple[Event, Event]:
     """An edit of the text renumbers its events, so the words outrank the ids."""
     options = [
         [event for event in document.events if event.text.lower() == word.lower()]
@@ -98,18 +101,10 @@ def _events_of(pin: Pin, document: Document) -> tuple[Event, Event]:
         else [find_event(document, name)]
         for name, word in zip((pin.first, pin.second), pin.words, strict=True)
     ]
-    if len(options[0]) * len(options[1]) > 1:
-        sentences = " ".join(TAG.sub("", pin.evidence).split())
-        options = [
-            [
-                event
-                for event in events
-                if document.excerpt(Pair(document, event, event).window(0)) in sentences
-            ]
-            if sentences and len(events) > 1
-            else events
-            for events in options
-        ]
+    for side, anchor in enumerate(_anchors_in(pin.evidence)):
+        if len(options[side]) > 1:
+            best = search.best(anchor, [event.span for event in options[side]])
+            options[side] = [event for event in options[side] if event.span in best]
     found = []
     for events, name, word in zip(options, (pin.first, pin.second), pin.words, strict=True):
         events = [event for event in events if event.id.lower() == name.lower()] or events
@@ -120,6 +115,19 @@ def _events_of(pin: Pin, document: Document) -> tuple[Event, Event]:
             )
         found += events
     return found[0], found[1]
+
+
+def _anchors_in(evidence: str) -> list[Anchor]:
+    """Of the events that it marks as e1 and e2, if it does."""
+    anchors = {}
+    for part in evidence.split(GAP):
+        with suppress(InputError):
+            text, events = strip_tags(part)
+            for name, e in events.items():
+                anchors[name] = Anchor.model_construct(
+                    prefix=text[: e.start], exact=e.text, suffix=text[e.end :]
+                )
+    return [anchors["e1"], anchors["e2"]] if anchors.keys() == {"e1", "e2"} else []
 
 
 def _fewest_contradicting(pins: list[Pinned], events: int) -> list[Pinned]:

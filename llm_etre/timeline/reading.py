@@ -12,6 +12,7 @@ from llm_etre.dates.periods import CALENDAR, Period
 from llm_etre.documents import Document, Event, Pair, Span, apart, nearby_pairs, strip_tags
 from llm_etre.errors import InputError
 from llm_etre.layout import line_starts
+from llm_etre.timeline.correcting import Located, corrected_time, corrections_of, without_removed
 from llm_etre.timeline.dating import EventTime, document_day, event_times, resolve, stated_times
 from llm_etre.timeline.terms import find_terms
 
@@ -29,6 +30,7 @@ class Text:
     extra: Mapping[str, object] = field(default_factory=dict)
     place: str = ""  # for messages
     file: str = ""  # its path within the input
+    corrections: Sequence[Located] = ()
 
     def checked(self, order: DateOrder | None) -> tuple[Document, Period | None]:
         """Quick, so that bad input is refused before any model loads."""
@@ -84,16 +86,24 @@ def read(
     annotation: Annotation,
     written: Period | None,
     order: DateOrder | None,
-    extra: Mapping[str, object],
-) -> Reading:
-    """`document` is what the annotator was given."""
+    given: Text,
+) -> tuple[Reading, Annotation]:
+    """Both with the user's corrections. `document` is what the annotator was given."""
+    events = numbered(document, annotation.events).events  # before any is removed, so that no id shifts
+    annotation = without_removed(annotation, given.corrections)
+    document = numbered(replace(document, events=events), annotation.events)
     timexes = resolve(document.text, annotation.timexes, written, order)
     times = stated_times(annotation) if annotation.dates else event_times(annotation, timexes, written)
-    factuality = [
-        Factuality.PLANNED if own is Factuality.HAPPENED and _is_ahead(time.start, written) else own
-        for own, time in zip(annotation.factuality, times, strict=True)
-    ]
-    return Reading(numbered(document, annotation.events), written, factuality, times, timexes, extra)
+    dates, facts = (corrections_of(kind, given.corrections) for kind in ("date", "factuality"))
+    factuality = list(annotation.factuality)
+    for number, span in enumerate(annotation.events):
+        if span in dates:
+            times[number] = corrected_time(dates[span])
+        if span in facts:
+            factuality[number] = facts[span].factuality or factuality[number]
+        elif factuality[number] is Factuality.HAPPENED and is_ahead(times[number].start, written):
+            factuality[number] = Factuality.PLANNED
+    return Reading(document, written, factuality, times, timexes, given.extra), annotation
 
 
 def numbered(document: Document, spans: Sequence[Span]) -> Document:
@@ -106,6 +116,6 @@ def numbered(document: Document, spans: Sequence[Span]) -> Document:
     return replace(document, events=events)
 
 
-def _is_ahead(start: Period | None, written: Period | None) -> bool:
+def is_ahead(start: Period | None, written: Period | None) -> bool:
     """The model never sees the document's date, and "she leaves on 5 May" may be past or future."""
     return bool(start and written and start.scale == CALENDAR and start.start >= written.end)

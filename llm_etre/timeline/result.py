@@ -10,12 +10,15 @@ from llm_etre.algebra import POINTS, VAGUE, PointRelation, Scheme
 from llm_etre.algebra.order import PointOrder
 from llm_etre.annotations import Factuality, Timex
 from llm_etre.dates.periods import CALENDAR, Period
-from llm_etre.documents import Document, Event, Pair
+from llm_etre.documents import Document, Event, Pair, Span
 from llm_etre.model_card import ModelCard
 from llm_etre.prompting.naming import phrase
+from llm_etre.timeline.correcting import Located
 from llm_etre.timeline.dating import EventTime
+from llm_etre.timeline.moments import Moments
 from llm_etre.timeline.pins import find_event
 from llm_etre.timeline.quotes import Quoter
+from llm_etre.timeline.reading import Reading
 
 if TYPE_CHECKING:
     import pandas
@@ -24,7 +27,7 @@ Row = dict[str, object]
 EVENT_COLUMNS = (
     *("doc_id", "event_id", "event", "offset", "rank", "date", "factuality"),
     *("date_text", "lasts_to_rank", "earliest_rank", "latest_rank", "phrase", "end_date"),
-    *("file", "location", "quote", "speaker"),
+    *("file", "location", "quote", "speaker", "corrected"),
 )
 RELATION_COLUMNS = (
     *("doc_id", "event1_id", "event2_id", "event1", "event2", "label", "confidence", "source"),
@@ -85,6 +88,7 @@ class Timeline:
     )  # likely mentions of one
     unanswered: int = 0  # pairs and passages whose call failed, or whose prompt did not fit
     file: str = ""  # its path within the input, such as mail/offer.eml/terms.pdf for an attachment
+    corrections: Sequence[Located] = field(default=(), repr=False)  # also those that do not apply
 
     @property
     def relations(self) -> list[Relation]:
@@ -106,12 +110,16 @@ class Timeline:
         relations = self.order.relations(self._numbers[one], self._numbers[other])
         points = {point: r for point, r in relations.items() if r is not PointRelation.VAGUE}
         label, (a, b) = self.scheme.rules.decode(relations), (self._times[e].start for e in (one, other))
-        if points and a and b and a.scale == b.scale and not a.overlaps(b):
+        if points and a and b and self.are_dated_apart(one, other):
             return Relation(
                 one, other, label, points, None, "dates", f"their times are {a.value} and {b.value}"
             )
         reason = "it follows from other relations and dates" if points else "the text leaves it open"
         return Relation(one, other, label, points, None, "inferred", reason)
+
+    def are_dated_apart(self, first: Event, second: Event) -> bool:
+        """Whether their dates alone settle which starts first."""
+        return bool(self._moments.precedes([self._numbers[first], self._numbers[second]]).any())
 
     def event_rows(self) -> list[Row]:
         quoter = self.quoter
@@ -135,6 +143,7 @@ class Timeline:
                 "location": quoter.location(each.event),
                 "quote": quoter.quote(each.event).text,
                 "speaker": quoter.speaker(each.event) or None,
+                "corrected": " ".join(sorted(self._corrected.get(each.event.span, ()))) or None,
                 **{names[name]: value for name, value in self.extra.items()},
             }
             for each in self.events
@@ -177,12 +186,25 @@ class Timeline:
         return Quoter(self.document, self.file, sorted(timex.span for timex in self.times))
 
     @cached_property
+    def _corrected(self) -> dict[Span, set[str]]:
+        kinds: dict[Span, set[str]] = {}
+        for each in self.corrections:
+            for span in each.spans:
+                kinds.setdefault(span, set()).add(each.correction.kind)
+        return kinds
+
+    @cached_property
     def _by_pair(self) -> dict[tuple[Event, Event], Relation]:
         return {
             (relation.first, relation.second): relation
             for relation in self.judged
             if relation.source == "pin" or relation.label not in (None, VAGUE)
         }
+
+    @cached_property
+    def _moments(self) -> Moments:
+        times = [self._times[event] for event in self.document.events]
+        return Moments(Reading(self.document, None, (), times, self.times, self.extra))
 
     @cached_property
     def _times(self) -> dict[Event, EventTime]:

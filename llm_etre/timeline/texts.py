@@ -3,10 +3,12 @@
 import re
 from collections.abc import Iterator
 from datetime import date
+from pathlib import Path
 
 from llm_etre._util.progress import say
 from llm_etre._util.tables import column_name
 from llm_etre.corpora.collection import Problems
+from llm_etre.corpora.corrections import corrections_beside
 from llm_etre.corpora.sources import Input, Record, Source
 from llm_etre.dates.normaliser import DateOrder
 from llm_etre.errors import InputError
@@ -47,6 +49,11 @@ class Texts:
     @property
     def is_collection(self) -> bool:
         return self.count + self.problems.count > 1 or self.is_cut or self.source.is_folder
+
+    @property
+    def corrections(self) -> list[Path]:
+        """The files of corrections that are kept with the input."""
+        return corrections_beside(self.source.path) if self.source.path else []
 
     def __len__(self) -> int:
         return self.count

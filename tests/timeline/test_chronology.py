@@ -57,6 +57,13 @@ def test_undated_events_stand_between_the_dated_ones_that_bound_them():
     assert limits["packed"] == (None, "2024-03-02") and limits["drifted"] == (None, None)
 
 
+def test_an_undated_event_does_not_cut_a_day_in_two():
+    found = events(
+        f"It {on('2024-03-02', 'rose', 1)} and {undated('drifted', 2)}.", f"It {on('2024-03-02T13:00', 'fell')}."
+    )
+    assert [event for event, _ in found] == ["rose", "fell", "drifted"]
+
+
 def test_times_in_different_zones_are_compared():
     found = events(f"It {on('2024-03-02T09:00-05:00', 'rose')}.", f"It {on('2024-03-02T13:00Z', 'fell')}.")
     assert found == [("fell", 1), ("rose", 1)]

@@ -34,7 +34,7 @@ def place(documents: Sequence[DocumentSummary], groups: Sequence[Sequence[Mentio
         (lower + shift * bool(lower % DAY), upper + shift * bool(upper % DAY))
         for (lower, upper), shift in zip(ranges, shifts, strict=True)
     ]
-    moments = _moments(shifted, chains)
+    moments = _at_days_end(_moments(shifted, chains), shifted, chains, [bool(g[0].period) for g in groups])
     return [Entry(groups[n], _bounds(ranges[n])) for n in _in_order(moments, chains)]
 
 
@@ -83,6 +83,20 @@ def _moments(ranges: Sequence[Range], chains: Sequence[Sequence[int]]) -> list[f
             if is_open[earlier]:
                 moments[earlier] = min(moments[earlier], moments[later])
     return moments
+
+
+def _at_days_end(
+    moments: Sequence[float], ranges: Sequence[Range], chains: Sequence[Sequence[int]], is_dated: Sequence[bool]
+) -> list[float]:
+    """An undated entry waits for the other documents' dated ones of its day, so that a day reads as one."""
+    late = [
+        moment if own or moment == inf else min(moment - moment % DAY + DAY, upper) - 1
+        for moment, own, (_, upper) in zip(moments, is_dated, ranges, strict=True)
+    ]
+    for _ in range(2):
+        for later, earlier in (pair for chain in chains for pair in pairwise(reversed(chain))):
+            late[earlier] = max(moments[earlier], min(late[earlier], late[later]))
+    return late
 
 
 def _in_order(moments: Sequence[float], chains: Sequence[Sequence[int]]) -> Iterator[int]:

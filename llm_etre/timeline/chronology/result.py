@@ -108,9 +108,13 @@ class Entry:
 
     @property
     def days(self) -> tuple[str, str]:
-        """The first and the last day on which it can have started, or "" where nothing limits it."""
-        lower, upper = self.bounds
-        return _day(lower), _day(None if upper is None else upper - 1)
+        return days_of(self.bounds)
+
+
+def days_of(bounds: Bounds) -> tuple[str, str]:
+    """The first and the last day on which an event can have started, or "" where nothing limits it."""
+    lower, upper = bounds
+    return _day(lower), _day(None if upper is None else upper - 1)
 
 
 def agree(one: Period, other: Period) -> bool:

@@ -59,7 +59,8 @@ def test_undated_events_stand_between_the_dated_ones_that_bound_them():
 
 def test_an_undated_event_does_not_cut_a_day_in_two():
     found = events(
-        f"It {on('2024-03-02', 'rose', 1)} and {undated('drifted', 2)}.", f"It {on('2024-03-02T13:00', 'fell')}."
+        f"It {on('2024-03-02', 'rose', 1)} and {undated('drifted', 2)}.",
+        f"It {on('2024-03-02T13:00', 'fell')}.",
     )
     assert [event for event, _ in found] == ["rose", "fell", "drifted"]
 

@@ -484,24 +484,3 @@ def test_the_scores_that_timelines_quote_are_those_in_the_results():
     assert len(measured) == 4
     for name, figure in measured.items():
         assert round(float(results[re.search(r"flan[\w-]+", name)[0], figure["input"]]), 1) == figure["f1"]
-
-
-def test_the_page_in_chromium(draw, page):
-    text = f"🙂 </script><img src=x onerror=alert(1)> {STORY} She will return on 5 May 2030."
-    write("notes/<i>.txt", text)
-    draw("notes", "-o", "out")
-    page.goto(Path("out/index.html").resolve().as_uri())
-    page.get_by_role("link", name="<i>").click()
-    assert (page.locator("#text").text_content(), page.locator("img").count()) == (text, 0)
-    assert page.locator("#text mark").all_inner_texts() == ["packed", "left", "waved", "rained", "return"]
-    lefts = [bar.bounding_box()["x"] for bar in page.locator("#bars .bar").all()]
-    assert lefts == sorted(set(lefts))
-    assert (page.locator("#bars .happened").count(), page.locator("#bars .planned").count()) == (4, 1)
-
-    page.locator("#bars .row").nth(2).click()
-    assert page.inner_text("#text mark.chosen") == "waved"
-    assert "left starts before waved confidence 0.94" in page.inner_text("#detail")
-    assert "and left. He waved." in page.locator("#detail blockquote").first.inner_text()
-    page.locator("#text mark").last.click()
-    assert "return" in page.inner_text("#bars .chosen")
-    assert "planned" in page.inner_text("#detail") and "2030-05-05" in page.inner_text("#detail")

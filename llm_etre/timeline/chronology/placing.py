@@ -86,7 +86,10 @@ def _moments(ranges: Sequence[Range], chains: Sequence[Sequence[int]]) -> list[f
 
 
 def _at_days_end(
-    moments: Sequence[float], ranges: Sequence[Range], chains: Sequence[Sequence[int]], is_dated: Sequence[bool]
+    moments: Sequence[float],
+    ranges: Sequence[Range],
+    chains: Sequence[Sequence[int]],
+    is_dated: Sequence[bool],
 ) -> list[float]:
     """An undated entry waits for the other documents' dated ones of its day, so that a day reads as one."""
     late = [

@@ -16,7 +16,6 @@ from common import measured, timed
 from mock_server import MockServer
 
 from llm_etre import Prediction, load_corpus, write_predictions
-from llm_etre._util.tables import read_table
 from llm_etre.evaluation.effects import effects
 from llm_etre.evaluation.runs import read_comparisons
 from llm_etre.experiments.grid import load_experiment
@@ -86,12 +85,11 @@ with tempfile.TemporaryDirectory() as scratch, MockServer() as server:
 
     folder, count = simulated_run(path, rng)
     [comparison], reading = timed(lambda: read_comparisons(folder))
-    _, computing = timed(lambda: effects(comparison))
+    found, computing = timed(lambda: effects(comparison))
     print(
         f"effects of {count} cells: {reading + computing:.1f} s, of which reading {reading:.1f}", flush=True
     )
+    row = found.main.rows[1]
+    print(f"the planted effect: {row['difference']:.1f} ({row['low']:.1f} to {row['high']:.1f})", flush=True)
     _, seconds, peak = measured("-m", "llm_etre", "report", folder)
     print(f"the whole report: {seconds:.1f} s, {peak:.0f} MB")
-    for _, row in read_table(folder / "report" / "effects.csv", "factor"):
-        if (row["factor"], row["level"]) == ("vars.tone", "b"):
-            print(f"the planted effect: {row['difference']} ({row['low']} to {row['high']})")

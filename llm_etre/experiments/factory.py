@@ -109,7 +109,7 @@ class CellFactory:
             "examples": settings["examples"] and self._examples(settings["examples"]),
             "overrides": cell.overrides,
             "prompts": self._prompts,
-            "store": self._store.folder if self._store else False,
+            "store": self._store or False,
             "progress": cell.name,
             "max_tokens": entry.max_tokens,
         }

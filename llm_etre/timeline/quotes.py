@@ -7,18 +7,13 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from llm_etre.documents import Document, Event, Span
+from llm_etre.timeline.threads import Thread
 
 REACH = 500  # characters that a quote takes on each side of its event, at most
 CUT = "\u2026"
 _EMPTY_LINES = re.compile(r"\n(?:[^\S\n]*\n)+")
 _QUOTE_MARKS = re.compile(r"^[^\S\n]*(?:>[^\S\n]*)+", re.MULTILINE)
 _SPEECH = re.compile(r'\u201c[^\u201c\u201d]*\u201d|(?<![\w"])"(?=\S)[^"]*"')
-# The line above a mail, or above one that it quotes.
-_SENDER = re.compile(
-    r"^[> ]*(?:From: *(?P<from>.{1,200})"
-    r"|On .{1,80}\d(?: ?[AaPp][Mm])?,? (?P<wrote>[^\n]{1,120}?)\s+wrote:)\s*$",
-    re.MULTILINE,
-)
 _TURN = re.compile(r"(?:[A-Z][A-Z.'-]* ){0,3}[A-Z][A-Z'-]*: ")  # as in a transcript
 
 
@@ -73,8 +68,7 @@ class Quoter:
         line = lines[n - 1] if (n := bisect_right(lines, event.start)) else 0
         if (turn := _TURN.match(self.document.text, line)) and turn[0] in self._turns:
             return turn[0][:-2]
-        offsets, senders = self._senders
-        return senders[bisect_right(offsets, event.start) - 1]
+        return self._thread.at(event.start).sender
 
     def _sentences(self, span: Span) -> Span:
         document = self.document
@@ -109,22 +103,8 @@ class Quoter:
         return set(labels) if 1 < len(set(labels)) < len(labels) else set()
 
     @cached_property
-    def _senders(self) -> tuple[list[int], list[str]]:
-        """From each offset on, whose words they are. Between quoted lines, a reply is its own sender's."""
-        offsets, senders, by_depth, pending = [0], [""], dict[int, str](), None
-        for line in re.finditer(r"^((?:[^\S\n]*>)*)[^\S\n]*(\S.*)?", self.document.text, re.MULTILINE):
-            if not line[2]:
-                continue
-            depth = line[1].count(">")
-            if pending is not None:
-                by_depth[depth], pending = pending, None
-            if header := _SENDER.match(line[0]):
-                name = header["from"] or header["wrote"]
-                pending = name.partition("<")[0].strip(' "\r') or name.strip(" <>\r")
-            if by_depth.get(depth, "") != senders[-1]:
-                offsets.append(line.start())
-                senders.append(by_depth.get(depth, ""))
-        return offsets, senders
+    def _thread(self) -> Thread:
+        return Thread(self.document.text)
 
 
 def _one_line(text: str) -> str:

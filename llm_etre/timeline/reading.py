@@ -15,6 +15,7 @@ from llm_etre.layout import line_starts
 from llm_etre.timeline.correcting import Located, corrected_time, corrections_of, without_removed
 from llm_etre.timeline.dating import EventTime, document_day, event_times, resolve, stated_times
 from llm_etre.timeline.terms import find_terms
+from llm_etre.timeline.threads import Thread
 
 MOST_WORDS = 200_000  # in a document
 
@@ -92,6 +93,7 @@ def read(
     events = numbered(document, annotation.events).events  # before any is removed, so that no id shifts
     annotation = without_removed(annotation, given.corrections)
     document = numbered(replace(document, events=events), annotation.events)
+    annotation = Thread(document.text).with_own_dates(annotation)
     timexes = resolve(document.text, annotation.timexes, written, order)
     times = stated_times(annotation) if annotation.dates else event_times(annotation, timexes, written)
     dates, facts = (corrections_of(kind, given.corrections) for kind in ("date", "factuality"))

@@ -197,3 +197,9 @@ def test_a_mail_is_decoded_though_spaces_end_its_lines(encoding):
 def test_a_log_loses_its_colours():
     Path("a.log").write_text("\x1b[1;32m09:15\x1b[0m Job failed.\x1b[K")
     assert [record.row["text"] for record in Source("a.log")] == ["09:15 Job failed."]
+
+
+def test_an_html_mail_marks_what_it_quotes():
+    html = "Yes.<blockquote>Why?<br>Say.<blockquote><p>It fell.</blockquote></blockquote>I left."
+    body = read("a.eml", mail(html, subtype="html")).text.split("\n\n", 1)[1]
+    assert body == "Yes.\n\n> Why?\n> Say.\n\n> > It fell.\n\nI left."

@@ -61,7 +61,7 @@ def _parts(part: Any) -> Iterator[Any]:
 def _body(part: EmailMessage) -> str:
     text = _text(part).replace("\r\n", "\n")
     if part.get_content_subtype() == "html":
-        return html_text(text)
+        return html_text(text, "> ")
     if str(part.get_param("delsp")).lower() == "yes":  # such lines may break inside a word (RFC 3676)
         text = re.sub(r"(?<!^--) \n(?:>+ ?)?", "", text, flags=re.MULTILINE)
     return text.strip()

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 CHECK = "To check it on your text, label a sheet from --sheet FILE.csv."
-TRAINING = "llm-etre data fetch && llm-etre train tbdense matres -o local_models/default"
 ON_NEWS = "That was measured on news with marked events; on other text it may do worse."
 
 
@@ -11,7 +10,7 @@ ON_NEWS = "That was measured on news with marked events; on other text it may do
 class ModelCard:
     model: str
     score: str = "Its score has not been measured; the models that have were measured on news."
-    advice: str = f"{CHECK} To train a better one: {TRAINING}"
+    advice: str = CHECK
 
     def __str__(self) -> str:
         return f"Model: {self.model}. {self.score}\n{self.advice}"

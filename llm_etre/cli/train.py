@@ -17,7 +17,7 @@ def train(
     base: Annotated[
         str | None, Option(metavar="MODEL", help="A bare model or a checkpoint. Default: encoder:general.")
     ] = None,
-    head: Annotated[str | None, Option(help="unified (the default) or classifier.")] = None,
+    head: Annotated[str | None, Option(help="unified (default), classifier or soft-logic.")] = None,
     encoding: Annotated[
         str | None, Option(help="passage (the default), window or pair (the paper's).")
     ] = None,

@@ -29,7 +29,7 @@ class Decoder:
         decoding: Decoding = "auto",
         mapping: Mapping[str, str] | None = None,
     ) -> None:
-        self.scheme, self.has_points = scheme, checkpoint.recipe.head == "unified"
+        self.scheme, self.has_points = scheme, checkpoint.recipe.head != "classifier"
         trained = [each.build() for each in checkpoint.schemes]
         self.points = [point for point in POINTS if any(point in each.rules.points for each in trained)]
         self._mapping = None if self.has_points else _mapping_matrix(trained[0], scheme, mapping or {})

@@ -29,8 +29,8 @@ def make_head(recipe: Recipe, width: int, dropout: float, scheme: Scheme) -> "He
         layers = nn.Linear(states * width, width), nn.GELU(), nn.Dropout(dropout), nn.Linear(width, outputs)
         return nn.Sequential(*layers)
 
-    if recipe.encoding == "pair":
-        return TimePointSorter(mlp, recipe.tau) if recipe.head == "unified" else Classifier(mlp, scheme)
+    if not recipe.is_symmetric:
+        return Classifier(mlp, scheme) if recipe.head == "classifier" else TimePointSorter(mlp, recipe.tau)
     if recipe.encoding == "window":
         return SymmetricSorter(mlp) if recipe.head == "unified" else SymmetricClassifier(mlp, scheme)
     return JointSorter(width) if recipe.head == "unified" else PassageClassifier(width, scheme)

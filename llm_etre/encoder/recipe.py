@@ -39,7 +39,7 @@ class Recipe(Settings):
 
     base: str = GENERAL  # a checkpoint to go on from, or a bare model
     encoding: Literal["passage", "window", "pair"] = "passage"
-    head: Literal["unified", "classifier"] = "unified"
+    head: Literal["unified", "classifier", "soft-logic"] = "unified"  # the last is the paper's own
     rank: NonNegativeInt = 16  # of the LoRA adapter; with 0, the model's own weights are trained
     passage_tokens: Annotated[int, Field(ge=16)] = 384
     context: NonNegativeInt = 0  # sentences on each side of the events' own, where no passage holds both
@@ -51,10 +51,8 @@ class Recipe(Settings):
     head_learning_rate: PositiveFloat | None = None  # None: the encoder's
     warmup: Share = 0.1
     frozen: Share = 0  # the share of layers, from the bottom, that stay as they are
-    tau: PositiveFloat = 10  # equation 4's temperature; the pair encoding's unified head alone has one
-    fraction: Annotated[float, Field(gt=0, le=1)] = (
-        1  # of the training pairs (Table 3), or of the markup's texts
-    )
+    tau: PositiveFloat = 10  # equation 4's temperature, for the paper's head alone
+    fraction: Annotated[float, Field(gt=0, le=1)] = 1  # of the training pairs (Table 3), or of the texts
     seed: int = 0
 
     @model_validator(mode="before")
@@ -68,6 +66,11 @@ class Recipe(Settings):
         elif not own and str(data.get("base", GENERAL)).startswith("encoder:"):
             own = {"learning_rate": 3e-4}  # so that little data does not undo what it knows
         return own | data
+
+    @property
+    def is_symmetric(self) -> bool:
+        """Whether swapping the events mirrors the answer by construction. If not, training must teach it."""
+        return self.encoding != "pair" and self.head != "soft-logic"
 
 
 class RecipeKeys(TypedDict, total=False):

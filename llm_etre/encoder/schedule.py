@@ -80,7 +80,7 @@ def _from_markup(texts: Sequence[LabelledText | CorrectedText], inputs: Inputs) 
 def _from_pairs(corpus: Corpus, inputs: Inputs, recipe: Recipe) -> list[TrainingExample]:
     scheme = corpus.scheme
     rows = [(pair, label) for pair, label in zip(corpus.pairs, corpus.labels, strict=True) if label]
-    if recipe.encoding == "pair":  # section 3.3; the other encodings' heads are symmetric already
+    if not recipe.is_symmetric:  # section 3.3
         rows += [(pair.swapped(), scheme.mirrors[label]) for pair, label in rows if label in scheme.mirrors]
     encoded = inputs.encode([pair for pair, _ in rows])
     if not encoded.examples:

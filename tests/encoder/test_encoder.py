@@ -5,6 +5,7 @@ import random
 import socket
 import subprocess
 import sys
+from itertools import product
 from pathlib import Path
 
 import pandas
@@ -77,8 +78,10 @@ def facts(predictions):
     return [(p.label, p.probabilities) for p in predictions]
 
 
-@pytest.mark.parametrize("head", ["unified", "classifier"])
-@pytest.mark.parametrize("encoding", ["passage", "window", "pair"])
+@pytest.mark.parametrize(
+    ("encoding", "head"),
+    [*product(["passage", "window", "pair"], ["unified", "classifier"]), ("passage", "soft-logic")],
+)
 def test_it_overfits_a_small_set(trained, encoding, head):
     assert evaluate(trained(encoding, head).predict(CORPUS.pairs), CORPUS, allow_leak=True).f1 > 90
 

@@ -377,7 +377,7 @@ def test_every_output(cli, draw):
         "openai:m",
         "not been measured",
         "news",
-        "llm-etre train",
+        "--sheet",
         "\\x1b",
     ):
         assert part in view

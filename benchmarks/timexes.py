@@ -31,12 +31,13 @@ from lxml import etree
 
 from llm_etre.corpora.benchmarks import data_folder
 from llm_etre.dates.arithmetic import DAY, nth, span
+from llm_etre.dates.normaliser import Direction, normalise
 from llm_etre.dates.periods import CALENDAR, CLOCK, period
 from llm_etre.metrics import percent
 
 MONTHS = {"SP": (3, 3), "SU": (6, 3), "FA": (9, 3), "WI": (12, 3), "H1": (1, 6), "H2": (7, 6)}  # first, count
 MONTHS |= {f"Q{n + 1}": (3 * n + 1, 3) for n in range(4)}
-TWO_ENDS = re.compile(r"\s(?:to|and|or|until|through|-)\s|\u2013|(?<=\d)[-/](?=\d)")
+TWO_ENDS = re.compile(r"\s(?:to|and|or|until|through)\s|[-/\u2013]")
 
 
 class Article(NamedTuple):
@@ -102,11 +103,14 @@ def as_timex3(time, text):
         return []
     if not value.is_range:
         return [(start, end, comparable(value.value))]
-    if (gap := TWO_ENDS.search(text, start, end)) and "winter" not in text[start:end].lower():
-        return [
-            (start, gap.start(), comparable(value.first.value)),
-            (gap.end(), end, comparable(value.last.value)),
-        ]
+    for gap in TWO_ENDS.finditer(text, start, end):
+        halves = (start, gap.start(), value.first), (gap.end(), end, value.last)
+        own = [normalise(text[a:b], time, Direction.SAME) for a, b, time in halves]
+        if all(own) and "winter" not in text[start:end].lower():
+            return [
+                (a, b, comparable((half if half.is_range else time).value))
+                for (a, b, time), half in zip(halves, own, strict=True)
+            ]
     return [(start, end, value.value)]
 
 

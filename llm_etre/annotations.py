@@ -44,6 +44,7 @@ class Timex:
     span: Span
     value: Period | None = None
     references: Sequence[Reference] = ()  # where the value has yet to be worked out
+    probability: float = 1.0  # of the value
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,7 +12,7 @@ from llm_etre.dates.grammar import MONTH, NUMERIC_DATE, YEAR, DateOrder, Parser
 from llm_etre.dates.periods import CALENDAR, Period
 from llm_etre.dates.vocabulary import plain, respell
 
-__all__ = ["DateOrder", "Direction", "normalise", "order_in"]
+__all__ = ["DateOrder", "Direction", "is_understood", "normalise", "order_in"]
 
 MAX_CHARACTERS = 120
 _PARSERS = {
@@ -38,6 +38,11 @@ def normalise(
         )
     except (ValueError, OverflowError):
         return None
+
+
+def is_understood(words: str) -> bool:
+    """Whether some reference could give it a value."""
+    return any(_PARSERS[order].parse(_read(words)[0]) for order in ("DMY", "MDY"))
 
 
 def order_in(expressions: list[str]) -> DateOrder | None:

@@ -1,7 +1,5 @@
 """Whole documents through a network: events, factuality, time expressions, links and order, in one pass."""
 
-import re
-from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from itertools import islice, product
 
@@ -17,14 +15,13 @@ from llm_etre.encoder.decoding import Decoder, point_marginals
 from llm_etre.encoder.inputs import Example
 from llm_etre.encoder.network import Network
 from llm_etre.encoder.passages import Tokenised
-from llm_etre.encoder.reading_heads import BEGINS, EVENT_TAGS, INSIDE, OUTSIDE, Contents
+from llm_etre.encoder.reading_heads import EVENT_TAGS, Contents
+from llm_etre.encoder.spans import event_spans, timex_spans
 from llm_etre.predictions import Usage
 
 LEAST = 0.05  # the probability below which a link or a reference is dropped
 PASSAGES_AT_ONCE = 64  # whose states are held, beside those of the document that is being read
 KINDS = tuple(LinkKind)
-_WORD = re.compile(r"[\w\u0300-\u036f]+(?:[-/'\u2019](?!s\b)[\w\u0300-\u036f]+)*")
-_LETTERS_OR_DIGITS = re.compile(r"[^\W\d_]+|\d+")
 
 
 @torch.no_grad()
@@ -50,7 +47,7 @@ def tagged_events(network: Network, document: Document) -> list[Span]:
     examples, shifts = zip(*(network.inputs.passage(tokenised, p) for p in tokenised.passages), strict=True)
     read = zip(tokenised.passages, _states(network, examples), shifts, strict=True)
     states = torch.cat([own[passage.new + shift : passage.end + shift] for passage, own, shift in read])
-    return _event_words(document.text, tokenised, network.tagger(states)[:, 0].sigmoid().cpu().numpy())
+    return event_spans(document.text, tokenised, network.tagger(states)[:, 0].sigmoid().cpu().numpy())
 
 
 def _states(network: Network, examples: Sequence[Example]) -> Iterator[Tensor]:
@@ -76,9 +73,9 @@ def _annotation(
         for passage, (states, shift) in zip(passages, read, strict=True)
     ]
     event_tags, timex_tags = (torch.cat(part).softmax(-1).cpu().numpy() for part in zip(*tags, strict=True))
-    spans = _timexes(document.text, tokenised, timex_tags)
+    spans = timex_spans(document.text, tokenised, timex_tags)
     own = sorted(event.span for event in document.events)
-    found = _event_words(document.text, tokenised, 1 - event_tags[:, 0]) if finds else []
+    found = event_spans(document.text, tokenised, 1 - event_tags[:, 0]) if finds else []
     events = sorted([*own, *apart(apart(found, spans), own)])
     # A phrase is read at its likeliest event word.
     ranges = [tokenised.tokens_of(span) for span in events]
@@ -122,31 +119,3 @@ def _annotation(
         np.concatenate(coreference),
         Usage(len(passages), sum(len(states) for states, _ in read)),
     )
-
-
-def _event_words(text: str, tokenised: Tokenised, probabilities: np.ndarray) -> list[Span]:
-    """The words in which a token starts an event. `probabilities` has one for each token."""
-    words = [word.span() for word in _WORD.finditer(text)]
-    found = set()
-    for token in np.flatnonzero(probabilities > 0.5):
-        place = bisect_right(words, tokenised.starts[token], key=lambda word: word[1])
-        if place < len(words) and words[place][0] < tokenised.ends[token]:
-            found.add(words[place])
-    return sorted(found)
-
-
-def _timexes(text: str, tokenised: Tokenised, tags: np.ndarray) -> list[Span]:
-    """No expression starts or ends inside a word or a number."""
-    spans: list[Span] = []
-    previous = -2
-    for token in np.flatnonzero(tags[:, OUTSIDE] < 0.5).tolist():
-        start, end = tokenised.starts[token], tokenised.ends[token]
-        for run in _LETTERS_OR_DIGITS.finditer(text, max(0, start - 20), end + 20):
-            if run.start() < end and start < run.end():
-                start, end = min(start, run.start()), max(end, run.end())
-        goes_on = token == previous + 1 and tags[token, INSIDE] > tags[token, BEGINS]
-        if spans and (goes_on or start < spans[-1][1]):
-            start = spans.pop()[0]
-        spans.append((start, end))
-        previous = token
-    return [span for span in spans if _LETTERS_OR_DIGITS.search(text, *span)]

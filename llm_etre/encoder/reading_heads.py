@@ -32,7 +32,9 @@ class Contents:
     sentences: np.ndarray  # the tokens that start one
 
     @classmethod
-    def of(cls, tokenised: Tokenised, passage: Passage, shift: int, events: np.ndarray, timexes: np.ndarray) -> "Contents":
+    def of(
+        cls, tokenised: Tokenised, passage: Passage, shift: int, events: np.ndarray, timexes: np.ndarray
+    ) -> "Contents":
         """`events` are the document's events' first tokens, in order, and `timexes` is (timexes, 2)."""
         own, times = (
             np.arange(*np.searchsorted(x, (passage.start, passage.end))) for x in (events, timexes[:, 0])
@@ -85,7 +87,9 @@ class TimeMlp(nn.Module):
         between = 2 + steps[0] * (2 * NEAR + 1) + steps[1]
         between[:, :2], distance[:, 0] = (0, 1), 0
         distances, kinds = (torch.as_tensor(x, device=rows.device) for x in (distance, between))
-        logits: Tensor = self.mlp(*torch.broadcast_tensors(rows[:, None], times), distances, self.between(kinds))
+        logits: Tensor = self.mlp(
+            *torch.broadcast_tensors(rows[:, None], times), distances, self.between(kinds)
+        )
         return logits
 
 
@@ -127,7 +131,9 @@ class ReadingHeads(nn.Module):
         )
         times = torch.cat([self.unseen, self.time(states[spans].flatten(1))]).tanh()
         links = self.links(self.event(states[positions]).tanh(), contents.positions, times, contents)
-        references = self.references(times[is_new], contents.spans[contents.is_new_time[2:], 0], times, contents)
+        references = self.references(
+            times[is_new], contents.spans[contents.is_new_time[2:], 0], times, contents
+        )
         is_other = torch.arange(len(times), device=states.device) != is_new.nonzero()
         references = references.masked_fill(~(is_other & is_candidate)[..., None], -torch.inf)
         return links, nn.functional.pad(references.flatten(1), (0, 1))

@@ -1,18 +1,18 @@
-"""The values of a document's time expressions, and the dates that their links give its events."""
+"""The dates that a document's time expressions and their links give its events."""
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 
 from llm_etre.annotations import DOCUMENT_DATE, Annotation, LinkKind, TimeLink, Timex
-from llm_etre.dates.normaliser import DateOrder, Direction, normalise, order_in
+from llm_etre.dates.normaliser import DateOrder, Direction, normalise
 from llm_etre.dates.periods import CALENDAR, Period, period
 from llm_etre.documents import Span
 from llm_etre.errors import InputError
 
-# What a value and a link need. A wrong date outranks every answer, so none is better than an unsure one.
-SURE_VALUE, SURE_LINK = 0.6, 0.6
+# What a link and its time's value need together. A wrong date outranks every answer, so none is better.
+SURE_LINK = 0.6
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,45 +36,13 @@ def document_day(given: str | date, order: DateOrder | None) -> Period:
     return period(day)
 
 
-def resolve(
-    text: str, timexes: Sequence[Timex], written: Period | None, order: DateOrder | None
-) -> list[Timex]:
-    """Each gets the value on which most of its likely references agree.
-
-    The first round knows only earlier expressions. The second is for those that need a later one, as in
-    "on 3 and 5 March 2024".
-    """
-    words = [text[slice(*timex.span)] for timex in timexes]
-    order = order or order_in(words) or _order_of(words, written)
-    values: dict[int | None, Period | None] = {DOCUMENT_DATE: written, None: None}
-    for _ in range(2):
-        for number, timex in enumerate(timexes):
-            votes: dict[Period | None, float] = defaultdict(float)
-            for way in (way for way in timex.references if way.time in values):
-                votes[normalise(words[number], values[way.time], way.direction, order)] += way.probability
-            best = max(votes, key=votes.__getitem__, default=timex.value)
-            values[number] = best if votes.get(best, 0) >= SURE_VALUE * sum(votes.values()) else None
-    return [Timex(timex.span, values[number]) for number, timex in enumerate(timexes)]
-
-
-def _order_of(words: Sequence[str], written: Period | None) -> DateOrder | None:
-    """A date such as 12/03/23 that is the document's own in one order settles that order."""
-    orders: tuple[DateOrder, ...] = ("DMY", "MDY")
-    for each in words if written else ():
-        found = [normalise(each, written, Direction.SAME, order) for order in orders]
-        fits = [
-            order for order, own in zip(orders, found, strict=True) if written and own and written.holds(own)
-        ]
-        if len(fits) == 1:
-            return fits[0]
-    return None
-
-
 def event_times(annotation: Annotation, timexes: Sequence[Timex], written: Period | None) -> list[EventTime]:
     values = [*(timex.value for timex in timexes), written]  # so that DOCUMENT_DATE finds its own
     spans = [*(timex.span for timex in timexes), None]
     links: list[list[TimeLink]] = [[] for _ in annotation.events]
-    for link in sorted(annotation.links, key=lambda link: -link.probability):
+    sureness = [*(timex.probability for timex in timexes), 1]
+    weighed = (replace(link, probability=link.probability * sureness[link.time]) for link in annotation.links)
+    for link in sorted(weighed, key=lambda link: -link.probability):
         if link.probability >= SURE_LINK and (written or link.time != DOCUMENT_DATE):
             links[link.event].append(link)
 

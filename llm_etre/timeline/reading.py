@@ -14,9 +14,9 @@ from llm_etre.errors import InputError
 from llm_etre.layout import line_starts
 from llm_etre.timeline.correcting import Located, corrected_time, corrections_of, without_removed
 from llm_etre.timeline.dating import EventTime, document_day, event_times, stated_times
-from llm_etre.timeline.values import resolve
 from llm_etre.timeline.terms import find_terms
 from llm_etre.timeline.threads import Thread
+from llm_etre.timeline.values import resolve
 
 MOST_WORDS = 200_000  # in a document
 

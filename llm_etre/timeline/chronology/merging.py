@@ -152,7 +152,7 @@ class _Judge:
         """The end of the day on which it was written, or else of the last on which something happened."""
         if document.date:
             return period(document.date).end
-        past = (m.period for m in document.mentions if m.factuality is Factuality.HAPPENED)
+        past = (m.likely for m in document.mentions if m.factuality is Factuality.HAPPENED)
         return max(((own.start // DAY + 1) * DAY for own in past if own), default=-inf)
 
 

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AwareDatetime, Field, PositiveInt, model_validator
 
-from llm_etre._util.files import read_text, refuse_larger
+from llm_etre._util.files import leaves, read_text, refuse_larger
 from llm_etre._util.settings import Settings, validate
 from llm_etre.annotations import Factuality
 from llm_etre.dates.periods import CALENDAR, period
@@ -92,6 +92,11 @@ class Correction(Settings):
         return f"{self.document}: {self.event} {change[self.kind]}"
 
 
+def file_name(input: str, part: str = "") -> str:
+    """For the corrections of an input, or of a `part` of it. A browser replaces what no name may hold."""
+    return f"{Path(input).stem}.corrections{'-' * bool(part)}{part.replace('.', '_')}.json"
+
+
 def is_corrections(path: Path) -> bool:
     return bool(_NAME.fullmatch(path.name))
 
@@ -99,7 +104,7 @@ def is_corrections(path: Path) -> bool:
 def corrections_beside(path: Path) -> list[Path]:
     """All those within a folder, or those that stand beside a file and have its name."""
     if path.is_dir():
-        found = (each for each in path.rglob("*") if is_corrections(each) and each.is_file())
+        found = (each for each in path.rglob("*") if is_corrections(each) and not leaves(each, path))
         return sorted(each for each in found if not any(p[0] == "." for p in each.relative_to(path).parts))
     names = {each: _NAME.fullmatch(each.name) for each in path.parent.glob("*.json")}
     return sorted(each for each, name in names.items() if name and name[1] == path.stem)

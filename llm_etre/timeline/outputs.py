@@ -130,7 +130,7 @@ class Outputs:
         pieces = [self._piece(kind, timeline, asked, number, data) for kind, _ in self.files]
         if folder := self.folder:
             path = folder / _page_name(timeline.document.id, number)
-            own_page = page.page(timeline, data(), f"../{_OF_ALL['index']}")
+            own_page = page.page(timeline, data(), self.name, path.relative_to(folder).as_posix())
             result.files |= {path: own_page, path.with_suffix(".tml"): formats.as_timeml(timeline)}
         for own, piece in zip(result.pieces, pieces, strict=True):
             own.append(piece)

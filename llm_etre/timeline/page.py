@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from llm_etre._util.pages import page_templates
-from llm_etre.corpora.corrections import FORMAT_VERSION
-from llm_etre.corpora.export import safe_name
+from llm_etre.corpora.corrections import FORMAT_VERSION, file_name
 from llm_etre.timeline.chronology.result import Chronology, days_of
 from llm_etre.timeline.correcting import Located
 from llm_etre.timeline.page_data import Data, correction_data
@@ -16,8 +15,8 @@ from llm_etre.timeline.result import Timeline
 _FILES = Path(__file__).with_name("page_files")
 
 
-def page(timeline: Timeline, data: Data, index: str = "") -> str:
-    """`data` is the timeline's `document_data`, and `index` the link to its collection's page."""
+def page(timeline: Timeline, data: Data, collection: str = "", link: str = "") -> str:
+    """`data` is the timeline's `document_data`. In a collection, `link` leads from the index to this page."""
     document = timeline.document
     # The text goes in as pieces, since JavaScript counts characters otherwise than Python does.
     marks = {each.event.span: number for number, each in enumerate(timeline.events)}
@@ -27,9 +26,11 @@ def page(timeline: Timeline, data: Data, index: str = "") -> str:
         "pieces": [marks.get(span, document.text[slice(*span)]) for span in pairwise(cuts)],
         "words": {n: w for span, n in marks.items() if len((w := document.text[slice(*span)]).split()) > 1},
         "bars": [(each.rank, each.lasts_to, each.earliest, each.latest) for each in timeline.events],
-        "index": index,
+        "index": link and "../index.html",
+        # Named after the input, beside which it is then found.
+        "saveAs": file_name(collection, Path(link).stem) if link else file_name(timeline.file or document.id),
     }
-    return _render("document.html", data["name"], Path(document.id).name, [data], own, timeline)
+    return _render("document.html", data["name"], [data], own, timeline)
 
 
 def index(title: str, chronology: Chronology, documents: Sequence[Data], strays: Sequence[Located]) -> str:
@@ -42,18 +43,17 @@ def index(title: str, chronology: Chronology, documents: Sequence[Data], strays:
         ],
         "links": [each.link for each in chronology.documents],
         "strays": [correction_data(each, {}) for each in strays],
+        "saveAs": file_name(title),
     }
-    return _render("index.html", title, Path(title).stem, documents, own, chronology)
+    return _render("index.html", title, documents, own, chronology)
 
 
 def _render(
     template: str,
     title: str,
-    name: str,
     documents: Sequence[Data],
     own: Mapping[str, Any],
     result: Timeline | Chronology,
 ) -> str:
-    name = name if name.isprintable() and not set(name) & set('<>:"/\\|?*') else safe_name(name)
-    data = {"documents": documents, "saveAs": f"{name}.corrections.json", "format": FORMAT_VERSION, **own}
+    data = {"documents": documents, "format": FORMAT_VERSION, **own}
     return page_templates(_FILES).get_template(template).render(title=title, result=result, data=data)

@@ -172,8 +172,9 @@ def test_the_keyboard_alone_corrects_and_saves(page):
     with page.expect_download() as download:
         page.keyboard.press("Enter")
     [record] = json.loads(Path(download.value.path()).read_text())["corrections"]
-    assert (download.value.suggested_filename, record["date"]) == (
-        "letter.corrections.json",
+    name = download.value.suggested_filename
+    assert (name, record["date"]) == (
+        "out.corrections-1-letter.json",
         "2024-03-03T09:05",
     )
 

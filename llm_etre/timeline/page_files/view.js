@@ -55,7 +55,7 @@ function drawCorrections() {
   const items = $("corrections").open ? [...problems, ...listed.filter((each) => !each.problem)] : [];
   list.replaceChildren(...items.map(correctionItem));
   $("saving").hidden = ![...corrections.values()].some((each) => each.isDraft);
-  const place = isIndex || data.index ? "in the folder of your documents" : "beside your document";
+  const place = isIndex || data.index ? "in the folder of your documents, or beside their table" : "beside your document";
   $("saved").textContent = unsaved()
     ? `${count(unsaved(), "change")} not saved.`
     : `Saved. Put the downloaded file ${place}, and run the same llm-etre command again.`;

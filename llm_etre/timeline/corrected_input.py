@@ -42,7 +42,8 @@ class CorrectedInput:
             numbers[text.id, text.file].append(number)
             numbers[text.id, None].append(number)
         # A lone text may have been renamed.
-        is_lone = len(self._texts) == len({each.document for each in self._corrections}) == 1
+        unknown = {each.document for each in self._corrections if (each.document, None) not in numbers}
+        is_lone = len(self._texts) == len(unknown) == 1
         wanted: dict[int, list[Correction]] = defaultdict(list)
         for each in self._corrections:
             own = numbers[each.document, each.file] or numbers[each.document, None] or [0] * is_lone

@@ -280,3 +280,12 @@ def test_corrections_alone_need_dev_data_and_a_model_that_finds_events(cli, tiny
     command = ("train", save(*LESSONS), "--base", tiny("bert"), "-o", "model")
     assert "give --dev" in cli(*command, code=2).err
     assert "add markup" in cli(*command, "--dev", DEMO_PAIRS, code=2).err
+
+
+def test_the_bundled_model_learns_from_corrections(cli):
+    text = "The pump stopped, and the crew mended it."
+    assert {"stopped", "mended"} <= {each.event.text for each in make_timeline(text).events}
+    path = save(change("The pump stopped, and the crew [mended] it.", remove=True))
+    dev = write("dev.csv", 'text,label\n"She <e1>packed</e1>, and then she <e2>left</e2>.",before\n')
+    cli("train", path, "--dev", dev, "--epochs", 8, "--patience", 8, "-o", "mine")
+    assert "mended" not in {each.event.text for each in make_timeline(text, "encoder:mine").events}

@@ -42,11 +42,13 @@ function editor(entry, done) {
     submit.preventDefault();
     const [start, end] = [date.read(), until.read()];
     date.setCustomValidity(start === null ? "Write a date such as 6 July 2024, July 2024 or 2024-07-06 14:05." : "");
-    until.setCustomValidity(end === null ? "Write a date such as 6 July 2024." : end && `${end}~` < start ? "It cannot end before it starts." : "");
+    const isRedated = start !== now.date || end !== now.end_date;
+    const isBackwards = isRedated && end && `${end}~` < start;
+    until.setCustomValidity(end === null ? "Write a date such as 6 July 2024." : isBackwards ? "It cannot end before it starts." : "");
     if (!form.reportValidity()) return;
     editDrafts(() => {
       for (const event of entry.mentions) {
-        if (start !== now.date || end !== now.end_date) correct([event], dateChange(event, start, end));
+        if (isRedated) correct([event], dateChange(event, start, end));
         if (factuality.value !== now.factuality) correct([event], { factuality: factuality.value });
       }
       if (!other.value) return;

@@ -2,7 +2,7 @@
 
 from llm_etre.dates.arithmetic import DAY, LENGTH, MONTHS, PARTS, Direction, nth, position, shift, span
 from llm_etre.dates.grammar import BACK, FORWARD, PART, SAME, UNIT, WEEKDAY, Expression, Parser, Rules, then
-from llm_etre.dates.periods import CALENDAR, Period, period
+from llm_etre.dates.periods import CALENDAR, CLOCK, Period, period
 
 rule = Rules()
 
@@ -85,30 +85,34 @@ def _one_unit_from(parser: Parser, unit: str, side: str, base: str) -> Expressio
 @rule(rf"t ([-+]) (\d+ (?:{UNIT}))")
 def _launch_time(parser: Parser, sign: str, length: str) -> Expression:
     count, unit = length.split()
-    return Expression(
-        lambda reference, _: shift(reference or period(f"{unit} 0"), int(sign + count), unit), unit
-    )
+
+    def resolve(reference: Period | None, _: Direction) -> Period:
+        # Another count, such as "T+5 min", has the same origin and is not the origin itself.
+        origin = reference if reference and reference.scale in (CALENDAR, CLOCK) else period(f"{unit} 0")
+        return shift(origin, int(sign + count), unit)
+
+    return Expression(resolve, unit)
 
 
 @rule(rf"(?:hospital |study )?({UNIT}|pod) (?:# )?(\d{{1,3}})(?: life)?")
 def _numbered(_: Parser, unit: str, number: str) -> Expression:
-    """FORWARD counts the reference as day 0, as after surgery, and SAME as day 1."""
-    unit = unit.replace("pod", "day")
+    """FORWARD counts the reference as day 0, and SAME as day 1. The day of surgery is always day 0."""
+    unit, from_one = unit.replace("pod", "day"), unit != "pod"
 
     def resolve(reference: Period | None, direction: Direction) -> Period:
         if not reference or reference.scale != CALENDAR or direction == BACK:
             return period(f"{unit} {int(number)}")
-        return shift(reference, int(number) - (direction == SAME), unit)
+        return shift(reference, int(number) - (from_one and direction == SAME), unit)
 
     return Expression(resolve, unit)
 
 
 @rule(
-    rf"(\d+)th (?:hospital )?(minute|hour|day|week|month|year|{PART})(?: life)?",
+    rf"(\d+)th (?:hospital )?(minute|hour|day|pod|week|month|year|{PART})(?: life)?",
     r"(\d+) (week) gestation",
 )
 def _ordinal_unit(parser: Parser, number: str, unit: str) -> Expression:
-    return _numbered(parser, unit if unit in LENGTH else "day", number)
+    return _numbered(parser, unit if unit in (*LENGTH, "pod") else "day", number)
 
 
 @rule(

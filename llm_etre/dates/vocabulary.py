@@ -77,7 +77,7 @@ _BEFORE_WORDS: _Spellings = [
     (r"^(?:just|shortly|soon) (?:after|before) (?!(?:1\d|20)\d\d$)", "near "),  # only a clock may follow
     (r"\b(?:on or about|(?:more|less) than|^over|at least|(?:whole|rest|remainder) of)\b", ""),
     (r"\bto-(?=day|morrow|night)", "to"),
-    (r"\bpost-?op(?:erative)?\b(?=( day)?)", lambda m: "" if m[1] else "after"),
+    (r"\bpost-?op(?:erative)?\b( day\b)?", lambda m: "pod" if m[1] else "after"),
     (r"\ba couple(?: of)?\b", "2"),
     (r"^(.+) to the day$", r"exactly \1"),
     (r"\bh([12])\b", r"\1th half"),

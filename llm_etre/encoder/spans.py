@@ -10,11 +10,13 @@ from llm_etre.dates.normaliser import is_understood
 from llm_etre.documents import Span
 from llm_etre.encoder.passages import Tokenised
 from llm_etre.encoder.reading_heads import BEGINS, INSIDE, OUTSIDE
+from llm_etre.layout import line_starts
 
 POSSIBLE = 0.1  # the probability at which a token may go on a time expression
 REACH = 6  # tokens by which one may grow on each side
 _WORD = re.compile(r"[\w\u0300-\u036f]+(?:[-/'\u2019](?!s\b)[\w\u0300-\u036f]+)*")
 _WORD_OR_NUMBER = re.compile(r"[^\W\d_]+|\d+(?:[.:/]\d+)*")
+_TRIMMED = re.compile(r"(?s)['\u2019]?\w(?:.*[\w.)\]])?")  # without a bullet, a heading's mark or a comma
 
 
 def event_spans(text: str, tokenised: Tokenised, probabilities: np.ndarray) -> list[Span]:
@@ -34,6 +36,7 @@ def timex_spans(text: str, tokenised: Tokenised, tags: np.ndarray) -> list[Span]
     An expression never shrinks to a part that can be read, since that part's value may be wrong.
     """
     goes_on = np.append(False, (tags[1:, INSIDE] > POSSIBLE) & (tags[:-1, OUTSIDE] < 1 - POSSIBLE))
+    goes_on[[tokenised.token_at(offset) for offset in line_starts(text)]] = False
     spans: list[Span] = []
     for first, last in _runs(tags):
         left, right = first, last
@@ -53,7 +56,7 @@ def timex_spans(text: str, tokenised: Tokenised, tags: np.ndarray) -> list[Span]
         )
         start, end = max(readable, key=lambda span: (span[1] - span[0], span), default=own)
         spans.append((spans.pop()[0] if spans and start < spans[-1][1] else start, end))
-    return [span for span in spans if _WORD_OR_NUMBER.search(text, *span)]
+    return [match.span() for span in spans if (match := _TRIMMED.search(text, *span))]
 
 
 def _runs(tags: np.ndarray) -> list[tuple[int, int]]:

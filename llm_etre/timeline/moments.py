@@ -6,11 +6,12 @@ from itertools import pairwise
 import numpy as np
 
 from llm_etre.algebra.order import Edge, PointOrder, end, start
-from llm_etre.dates.periods import CALENDAR, CLOCK, Period
+from llm_etre.dates.periods import CALENDAR, CLOCK, YEARLESS, Period
 from llm_etre.timeline.reading import Reading
 
 Moment = tuple[str, int]  # a scale, and a time on it
 HOUR = 3600
+HALF_YEAR = 183 * 24 * HOUR
 
 
 class Moments:
@@ -23,7 +24,9 @@ class Moments:
         self._zone = next((period.zone for period in periods if period.zone is not None), 0)
         clocks = [period.start for period in periods if period.scale == CLOCK]
         passes_midnight = any(a >= 18 * HOUR and b < 6 * HOUR for a, b in pairwise(clocks))
-        self._unusable = CLOCK if passes_midnight else None
+        days = [period.start for period in periods if period.scale == YEARLESS]
+        may_pass_new_year = days and max(days) - min(days) > HALF_YEAR
+        self._unusable = {CLOCK: passes_midnight, YEARLESS: may_pass_new_year}
         self.sorted = sorted({moment for p in (*periods, self._written) for moment in self._limits(p)})
         self._points = {moment: 2 * len(self._times) + n for n, moment in enumerate(self.sorted)}
         self.now = 2 * len(self._times) + len(self.sorted)
@@ -64,7 +67,7 @@ class Moments:
         return [(limits[0], point, 0), (point, limits[1], 1)] if limits else []
 
     def _limits(self, period: Period | None) -> tuple[Moment, ...]:
-        if period is None or period.scale == self._unusable:
+        if period is None or self._unusable.get(period.scale):
             return ()
         shift = 0 if period.zone is None else self._zone - period.zone
         return (period.scale, period.start + shift), (period.scale, period.end + shift)

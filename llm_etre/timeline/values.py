@@ -8,11 +8,13 @@ reference, or from the full dates around it.
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import pairwise
 
 from llm_etre.annotations import DOCUMENT_DATE, Reference, Timex
 from llm_etre.dates.arithmetic import DAY
 from llm_etre.dates.normaliser import DateOrder, Direction, normalise, order_in
-from llm_etre.dates.periods import CALENDAR, Period, period
+from llm_etre.dates.periods import CALENDAR, YEARLESS, Period, period
 
 Distribution = Mapping[Period | None, float]  # None: it has no value
 
@@ -34,11 +36,28 @@ def resolve(
     if not any(timex.references for timex in timexes):
         return list(timexes)
     words = [text[slice(*timex.span)] for timex in timexes]
-    chain = _Chain(words, timexes, written, order or order_in(words) or _order_of(words, written))
+    order = order or order_in(words) or _order_of(words, written)
+    # In "from 3 to 7 June", the number alone says nothing, and it opens the range that both make.
+    ranges = {
+        number: text[one.span[0] : other.span[1]]
+        for number, (one, other) in enumerate(pairwise(timexes))
+        if words[number].isdigit() and len(words[number]) <= 2
+    }
+    ranges = {number: both for number, both in ranges.items() if _is_range(both, order)}
+    chain = _Chain([words[n + (n in ranges)] for n in range(len(words))], timexes, written, order)
     for _ in range(2):
         for number, timex in enumerate(timexes):
             chain.update(number, timex.references)
-    return [_chosen(timex, chain.values[number]) for number, timex in enumerate(timexes)]
+    resolved = []
+    for number, timex in enumerate(timexes):
+        value, probability = _chosen(chain.values[number + (number in ranges)])
+        if value and number in ranges:
+            both = normalise(ranges[number], value, Direction.SAME, order)
+            value = both and both.first
+        resolved.append(
+            Timex(timex.span, value, (), probability) if value else _yearless(timex, words[number], order)
+        )
+    return resolved
 
 
 class _Chain:
@@ -131,18 +150,25 @@ def _likeliest(votes: Distribution) -> dict[Period | None, float]:
     return {value: votes[value] / total for value in ranked if votes[value] > total / 100}
 
 
-def _chosen(timex: Timex, values: Distribution) -> Timex:
+def _chosen(values: Distribution) -> tuple[Period | None, float]:
     """A time also has the votes of those within it: "the end of 1944" is in 1944 however it is read."""
     support = {v: sum(p for own, p in values.items() if own and v.holds(own)) for v in values if v}
-    sure = [value for value in support if support[value] >= SURE]
-    best = min(
-        sure, key=lambda v: v.end - v.start, default=max(support, key=support.__getitem__, default=None)
-    )
-    return (
-        Timex(timex.span, best, probability=support[best])
-        if best and support[best] >= LIKELY
-        else Timex(timex.span)
-    )
+    likeliest = max(support, key=support.__getitem__, default=None)
+    best = min((v for v in support if support[v] >= SURE), key=lambda v: v.end - v.start, default=likeliest)
+    return (best, support[best]) if best and support[best] >= LIKELY else (None, 0)
+
+
+def _is_range(words: str, order: DateOrder | None) -> bool:
+    value = normalise(words, period("2000-01-01"), Direction.SAME, order)
+    return bool(value and value.is_range)
+
+
+def _yearless(timex: Timex, words: str, order: DateOrder | None) -> Timex:
+    """Days of a year that the text never names can still be ordered among themselves."""
+    one, other = (normalise(words, period(year), Direction.SAME, order) for year in ("2000", "2004"))
+    if one and other and one.value.startswith("2000-") and other.value == f"2004{one.value[4:]}":
+        return Timex(timex.span, replace(one, value=f"-{one.value[4:]}", scale=YEARLESS))
+    return Timex(timex.span)
 
 
 def _order_of(words: Sequence[str], written: Period | None) -> DateOrder | None:

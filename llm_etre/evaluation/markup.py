@@ -39,7 +39,7 @@ class Table:
 
 def shown(column: str, value: object) -> str:
     if isinstance(value, float):
-        return f"{value:.{4 if column in ('p', 'p_holm', 'cost') else 1}f}"
+        return f"{value:.{4 if column in ('p', 'p_holm', 'cost') else 0 if column == 'tokens' else 1}f}"
     return "" if value is None else " ".join(str(value).split())
 
 

@@ -102,7 +102,8 @@ def _run(run: Run, texts: _Texts, passages: dict[int, Passage]) -> dict[str, obj
         with run.details.open(encoding="utf-8") as file:
             for key, record in keyed(map(json.loads, file)):
                 if (index := indices.get(key)) is not None:
-                    passage = (texts.number(record["passage"]), *record["events"])
+                    first, second = record["events"]
+                    passage = (texts.number(record["passage"]), first, second)
                     details[key], reasons[index] = (passage, _exchanges(record, texts)), record["reason"]
                     passages.setdefault(index, passage)
     statuses, points = run.column("status"), list(zip(*map(run.column, POINTS), strict=True))

@@ -163,7 +163,7 @@ def test_two_runs_stand_side_by_side_with_their_rules_and_clashes(report):
     report.select_option("#run", POINTS)
     report.select_option("#other", BOTH)
     assert report.inner_text("#count") == "65 of 130 pairs"
-    assert f"{POINTS} gets 22 right, {BOTH} 0, and neither 43" in report.inner_text("#agreement")
+    assert f"{POINTS} gets 22 right, {BOTH} gets 0, and neither 43" in report.inner_text("#agreement")
     choose(report, 0)
     left, right = report.locator(".runs > section").all()
     assert left.bounding_box()["y"] == right.bounding_box()["y"]
@@ -180,6 +180,26 @@ def test_two_runs_stand_side_by_side_with_their_rules_and_clashes(report):
         "the answers disagree on whether sailed starts before docked starts",
         "sailed ends before docked ends",
     ]
+
+
+def test_a_csv_alone_is_explained_only_as_far_as_it_shows(page):
+    rows = {
+        "INCLUDES,ok,equal,after,before,after,": "INCLUDES if (a starts no later than b starts and a ends "
+        "after b ends) or (a starts before b starts and a ends no earlier than b ends)",
+        "AFTER,ok,before,before,,,": "the label follows from the probabilities, not from these orders",
+        "VAGUE,ok,vague,before,,,": "VAGUE if the orders fit no other label",
+        "VAGUE,tie,vague,vague,,,BEFORE ? AFTER": "votes: BEFORE 1, no answer 1, AFTER 1",
+        "VAGUE,repaired,before,before,,,": None,
+        "BEFORE,ok,<,,,,": None,
+        ",error,,,,,": None,
+    }
+    lines = (f"{n},a,b,BEFORE,{row}" for n, row in enumerate(rows))
+    write("runs/r.csv", "\n".join(["doc_id,event1,event2,gold,label,status,ss,ee,se,es,votes", *lines]))
+    visit(page, write_report("runs").page)
+    for rule in rows.values():
+        page.click("#next" if page.is_visible("#next") else "#pairs button")
+        assert page.locator(".rule").all_inner_texts() == [rule] * bool(rule)
+    assert "the call failed" in page.inner_text("#detail") and "--input" in page.inner_text("#detail")
 
 
 def test_prompts_and_replies_stay_text_and_each_pair_opens_at_its_top(experiment, report):
@@ -232,6 +252,7 @@ def test_a_phone_shows_the_chosen_pair_and_axe_finds_nothing_serious(report, axe
     assert 0 < report.locator("#passage").bounding_box()["y"] < PHONE["height"] / 2
     assert not scrolls_sideways(report)
     assert report.evaluate("$('pairs').scrollWidth <= $('pairs').clientWidth")
+    assert axe() == []
     report.click("#to-list")
     assert 0 <= report.locator("#pairs .chosen").bounding_box()["y"] < PHONE["height"]
 

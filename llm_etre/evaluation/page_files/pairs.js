@@ -25,7 +25,7 @@ function agreement(view) {
   const count = (show) => view.set.pairs.filter((pair) => SHOWS[show].holds(view, pair)).length;
   const [all, wins, losses] = ["disagreements", "wins", "losses"].map(count);
   return `The two runs disagree on ${all} of ${view.set.pairs.length} pairs. Of these, ${view.run.name} gets ${wins} right, `
-    + `${view.other.name} ${losses}, and neither ${all - wins - losses}.`;
+    + `${view.other.name} gets ${losses}, and neither ${all - wins - losses}.`;
 }
 
 function pairColumns({ set, run, other }) {

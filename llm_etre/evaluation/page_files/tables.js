@@ -25,11 +25,14 @@ function headCell(column, content = column.heading) {
   return head;
 }
 
+// A run's name may break between its parts.
+const breakable = (cell) => (typeof cell === "string" ? cell.split(/(?<=\.)(?=[a-z])/).flatMap((part, i) => (i ? [make("wbr"), part] : part)) : cell);
+
 function bodyRow(columns, cells) {
   return make("tr", {}, cells.map((cell, i) => {
     const isSignificant = columns[i].name === "p_holm" && cell !== "" && cell <= 0.05;
     const style = cell.length > LONG ? { className: "long" } : cellClass(columns[i]);
-    return make("td", style, isSignificant ? make("strong", {}, cell) : cell);
+    return make("td", style, isSignificant ? make("strong", {}, cell) : breakable(cell));
   }));
 }
 

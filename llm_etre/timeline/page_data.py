@@ -6,14 +6,16 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from llm_etre.algebra import VAGUE
+from llm_etre.algebra import VAGUE, PointRelation
+from llm_etre.algebra.order import start
 from llm_etre.dates.periods import CALENDAR, period
-from llm_etre.documents import Span
+from llm_etre.documents import Event, Span
 from llm_etre.timeline.anchors import anchors_of
 from llm_etre.timeline.correcting import Located
 from llm_etre.timeline.reading import is_ahead
 from llm_etre.timeline.result import Timeline
 
+PATIENCE = 200  # points that a search for an inferred order may see, or a long text would take quadratic time
 Data = dict[str, Any]
 
 
@@ -66,25 +68,34 @@ def _events(timeline: Timeline) -> Iterator[Data]:
 
 def _relations(timeline: Timeline, numbers: Mapping[Span, int]) -> Iterator[tuple[object, ...]]:
     """Of neighbours, and of pairs that are direct or pinned: how their starts stand, and who says so."""
-    pairs = {frozenset((a.event, b.event)): (a.event, b.event) for a, b in pairwise(timeline.events)}
-    pairs |= {
-        frozenset((r.first, r.second)): (r.first, r.second)
-        for r in timeline.judged
-        if r.is_direct or r.source == "pin"
-    }
-    overruled = {frozenset((r.first, r.second)) for r in timeline.judged if r.source == "repaired"}
+    judged = {frozenset((r.first, r.second)): r for r in timeline.judged}
+    keys = [frozenset((a.event, b.event)) for a, b in pairwise(timeline.events)]
+    keys += [key for key, r in judged.items() if r.is_direct or r.source == "pin"]
+    points = {event: start(number) for number, event in enumerate(timeline.document.events)}
     compares_ends = timeline.scheme.rules.points != ("ss",)
-    for key, (first, second) in pairs.items():
-        relation = timeline.relation(first, second)
-        starts, source = relation.points.get("ss"), relation.source
-        if starts and source != "pin" and timeline.are_dated_apart(first, second):
-            source = "dates"
+
+    def follows(one: Event, other: Event, strict: int) -> bool:
+        return timeline.order.implies((points[one], points[other], strict), PATIENCE)
+
+    for key in (key for key in dict.fromkeys(keys) if len(key) == 2):  # a pin may name one event twice
+        said = judged.get(key)
+        first, second = sorted(key, key=lambda event: numbers[event.span])
+        starts, source, label = None, "inferred", None
+        if said and "ss" in said.points:
+            first, second, starts, source = said.first, said.second, said.points["ss"], said.source
+            label = said.label if compares_ends and said.label != VAGUE else None
+        if source != "pin" and timeline.are_dated_apart(first, second):
+            starts, source = starts or PointRelation.BEFORE, "dates"
+        elif not starts and follows(first, second, 1):
+            starts = PointRelation.BEFORE
+        elif not starts and follows(second, first, 0) and follows(first, second, 0):
+            starts = PointRelation.EQUAL
         yield (
             numbers[first.span],
             numbers[second.span],
             starts and str(starts),
             source,
-            round(100 * relation.confidence) if source == "model" and relation.confidence else None,
-            key in overruled,
-            relation.label if compares_ends and relation.label != VAGUE else None,
+            round(100 * said.confidence) if said and said.confidence and source == "model" else None,
+            bool(said and said.source == "repaired"),
+            label,
         )

@@ -138,7 +138,7 @@ def test_each_explanation_names_who_decided(page):
     assert "Starts before rose. You decided." in details(page, "fell")
     assert "your order or a surer date contradicts that" in details(page, "fell") + details(page, "rose")
     show(page, "It {rose|?|?|h|} and {fell|?|?|h|}.")
-    assert "May start before or after fell. Neither the dates nor the model settle it." in details(
+    assert "Is listed near fell. No date and no answer of the model settles their order." in details(
         page, "rose"
     )
 

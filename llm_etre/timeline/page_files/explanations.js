@@ -41,11 +41,11 @@ function explainRelation(event, [first, second, starts, source, percent, overrul
     pin: "You decided.",
     dates: `Their dates${yours} decided.`,
     model: `The model decided${percent ? `, and was ${Math.min(percent, 99)}% sure` : ""}.`,
-    inferred: starts ? `That follows from ${grounds(event.document)}.` : "Neither the dates nor the model settle it.",
+    inferred: starts ? `That follows from ${grounds(event.document)}.` : "No date and no answer of the model settles their order.",
   };
   const whole = label && `In full: “${pair[0].quote[1]}” ${label.toLowerCase().replaceAll("_", " ")} “${pair[1].quote[1]}”.`;
   return {
-    verb: verbs[own] ?? "May start before or after",
+    verb: verbs[own] ?? "Is listed near",
     other: pair[isFirst ? 1 : 0],
     reason: [reasons[source], overruled && "The model's own answer for these two was overruled.", whole].filter(Boolean).join(" "),
   };

@@ -46,7 +46,7 @@ def test_a_gpu_trains_a_model_that_answers_alike_on_a_cpu(tiny, recipe, device):
 @pytest.mark.parametrize("device", MACHINES)
 def test_a_gpu_learns_from_the_markup_and_annotates(tiny, device, dtype):
     base, gold = str(tiny("bert")), write("gold.txt", "\n".join(map(MARKUP.format, range(12))))
-    recipe = {"epochs": 8, "patience": 8, "batch_size": 4, "learning_rate": 1e-2}
+    recipe = {"epochs": 8, "patience": 8, "batch_size": 4, "learning_rate": 1e-2, "rank": 0}
     text = "Ship 7 sailed in 1994, after it loaded."
     with FakeDevices(*MACHINES[device]) as devices:
         got = make_timeline(text, train_encoder(gold, "m", base=base, device=device, dtype=dtype, **recipe))

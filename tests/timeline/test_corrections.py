@@ -9,7 +9,7 @@ import pytest
 from conftest import DEMO_PAIRS, read_rows, write
 from labelled import Labelled
 
-from llm_etre import InputError, make_chronology, make_timeline, make_timelines
+from llm_etre import InputError, Prediction, load_scheme, make_chronology, make_timeline, make_timelines
 from llm_etre.corpora.corrections import Anchor
 from llm_etre.documents import Document, Event
 from llm_etre.encoder.inputs import Inputs
@@ -200,6 +200,7 @@ def test_anchors_survive_added_moved_and_deleted_sentences_and_wrapping(seed):
 
 
 def test_the_same_command_applies_a_folders_corrections_after_an_edit_and_lists_the_rest(cli):
+    write("case/b.txt", "Bo rang.")
     write("case/a.txt", "Hello. The old pump stopped on\n5 May 2020. The crew mended it.")
     save(
         change("The pump [stopped] on 5 May 2020.", document="a", date="2020-05-06"),
@@ -289,3 +290,19 @@ def test_the_bundled_model_learns_from_corrections(cli):
     dev = write("dev.csv", 'text,label\n"She <e1>packed</e1>, and then she <e2>left</e2>.",before\n')
     cli("train", path, "--dev", dev, "--epochs", 8, "--patience", 8, "-o", "mine")
     assert "mended" not in {each.event.text for each in make_timeline(text, "encoder:mine").events}
+
+
+def test_a_predictor_of_pairs_is_not_asked_about_a_removed_event_and_keeps_its_scheme():
+    class InTextOrder:
+        scheme = load_scheme("tbdense")
+
+        def predict(self, pairs):
+            assert not any("waved" in (pair.first.text, pair.second.text) for pair in pairs)
+            return [Prediction(pair, self.scheme, "BEFORE", probabilities={"BEFORE": 0.9}) for pair in pairs]
+
+    path = save(change(WAVED, remove=True), change(PACKED, LEFT, order="after"))
+    terms = ["packed", "left", "waved", "rained"]
+    timeline = make_timeline(Labelled(STORY).texts[0], InTextOrder(), terms=terms, corrections=path)
+    assert seen(timeline, "event_id") == [("e2",), ("e1",), ("e4",)]
+    relation = timeline.relation("e1", "e2")  # whether one includes the other, the user has not said
+    assert (relation.source, relation.points["ss"], relation.label) == ("pin", "after", "VAGUE")

@@ -18,6 +18,7 @@ from llm_etre.evaluation.passages import find_pairs
 from llm_etre.evaluation.runs import Comparison, Key, Run, keyed
 from llm_etre.predictions import Status
 
+MOST_RUNS = 200  # whose pairs are shown. With all of a large grid's replies, the page would not open.
 FILES = Path(__file__).with_name("page_files")
 # In a stored prompt, these stand for the passage's five pieces: before, an event, between, an event, after.
 SLOTS = "\ufdd0\ufdd1\ufdd2\ufdd3\ufdd4"
@@ -44,7 +45,7 @@ def write_page(
     for comparison, tables, pictures in sections:
         passages: dict[int, Passage] = {}
         models = sorted((run for run in comparison.runs if not run.is_baseline), key=lambda r: -r.scores.f1)
-        runs = [_run(run, texts, passages) for run in models]
+        runs = [_run(run, texts, passages) for run in models[:MOST_RUNS]]
         if len(passages) < len(comparison.fullest.keys):
             for index, pair in find_pairs(comparison, folder, source).items():
                 text, first, second = pair.excerpt()

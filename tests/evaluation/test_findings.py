@@ -118,8 +118,10 @@ def test_users_published_figures(cli, run):
 
 def test_a_changed_strategy_gets_no_figure_from_the_paper(cli, server, corpora):
     model = f'models.m = {{ model = "openai:m", base_url = "{server.url}" }}'
-    variants = "paper = {}\nwords = { words.BEFORE = 'before' }"
-    write("e.toml", f'input = "tbdense:test"\nstrategy = "before-first"\n{model}\n[variants]\n{variants}')
+    variants = "paper = {}\nwords = { words.BEFORE = 'before' }\ntemplate = { strategy = 'no-direction' }"
+    write("no-direction.jinja", "{{ text }} {{ labels }}")
+    head = f'input = "tbdense:test"\nprompts = "."\nstrategy = "before-first"\n{model}'
+    write("e.toml", f"{head}\n[variants]\n{variants}")
     cli("run", "e.toml")
     board = {row["run"]: row["published_f1"] for row in write_report("e").tables["leaderboard"]}
-    assert (board["m.paper"], board["m.words"]) == (33.4, None)
+    assert (board["m.paper"], board["m.words"], board["m.template"]) == (33.4, None, None)

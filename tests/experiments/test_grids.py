@@ -1,11 +1,12 @@
 import json
 import re
 import zlib
+from functools import partial
 from pathlib import Path
 
 import pytest
 from conftest import numbered_pairs, read_rows, write
-from mock_server import prompt_of
+from mock_server import error, prompt_of
 
 from llm_etre import InputError
 from llm_etre.experiments.grid import load_experiment
@@ -156,6 +157,28 @@ def test_a_large_grids_cost_is_estimated_from_a_sample(grid, monkeypatch):
     monkeypatch.setattr("llm_etre.experiments.estimates.MOST_PAIRS", 30)
     sampled = Runner(path).estimate()["m.mine.tone-b"]
     assert (sampled.requests, sampled.prompt_tokens) == (90, pytest.approx(exact.prompt_tokens, rel=0.01))
+
+
+def test_a_large_grid_that_stops_keeps_its_finished_cells(cli, grid, server, monkeypatch):
+    monkeypatch.setattr("llm_etre.experiments.runner.LARGE_GRID", 1)
+    path = grid('strategy = "mine"\ngrid.vars.tone = ["a", "b", "c"]')
+    spent = partial(error, 429, "quota", code="insufficient_quota")
+    server.script = lambda body: spent() if prompt_of(body).startswith("c") else "before"
+    cli("run", path, code=1)
+    rows = read_rows("e/summary.csv")[:3]
+    assert [(row["vars.tone"], row["state"]) for row in rows] == [
+        ("a", "complete"),
+        ("b", "complete"),
+        ("c", "not run"),
+    ]
+
+
+def test_a_copied_folders_summary_is_replaced(cli, grid):
+    cli("run", path := grid('strategy = "mine"\ngrid.vars.tone = ["a", "b"]'))
+    Path("e/.llm-etre.json").unlink()
+    numbered_pairs(4)
+    cli("run", path)
+    assert read_rows("e/summary.csv")[0]["pairs"] == "4"
 
 
 def test_written_prompts_replace_no_other_file(cli, grid):

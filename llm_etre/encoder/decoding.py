@@ -37,6 +37,11 @@ class Decoder:
             raise InputError(
                 "a mapping is for a classifier head; the unified head decodes any scheme by its points"
             )
+        if self.has_points and not scheme.rules.conditions:
+            raise InputError(
+                f"this encoder answers about points, and the labels {scheme.name} have no rules on points; "
+                "give each a rule in a scheme file, or prompt a language model with -s classification"
+            )
         if self.has_points and (missing := [p for p in scheme.rules.points if p not in self.points]):
             raise InputError(
                 f"{scheme.name} needs the points {', '.join(missing)}, which this checkpoint never learnt; "

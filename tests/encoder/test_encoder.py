@@ -346,6 +346,12 @@ def test_a_classifier_needs_a_mapping_for_another_scheme(trained):
     assert mapped.predict([pair])[0].label == "BEFORE"
 
 
+def test_labels_without_rules_are_refused_by_a_head_of_points(cli, trained):
+    model = ("-m", f"encoder:{trained().folder}")
+    result = cli("predict", SENTENCE, *model, "--scheme", "before,after,overlap", code=2)
+    assert "have no rules on points" in result.err and "-s classification" in result.err
+
+
 def test_a_pair_that_does_not_fit_is_never_cut_silently(cli, trained):
     model, long = ("-m", f"encoder:{trained('window').folder}"), "And on and on " * 80
     assert "without their context" in cli("predict", f"{SENTENCE} {long}.", *model).err

@@ -26,7 +26,7 @@ class OwnBackend:
     def __init__(self, backend: Backend, access: Access, settings: OwnSettings) -> None:
         self._own, self._name = backend, type(backend).__name__
         if missing := [member for member in ("identity", "complete") if not hasattr(backend, member)]:
-            raise InputError(f"{self._name} is no backend: it has no `{missing[0]}`; see docs/api-models.md")
+            raise InputError(f"{self._name} is no backend: it has no `{missing[0]}`; see docs/own-code.md")
         self.can_score = bool(getattr(backend, "can_score", False))
         self.thinks = bool(
             getattr(backend, "thinks", False) if settings.reasoning is None else settings.reasoning

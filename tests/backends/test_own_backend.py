@@ -8,7 +8,7 @@ from conftest import DEMO_PAIRS, numbered_pairs, read_rows, write
 
 from llm_etre import InputError, PromptPredictor, Reply, RunStopped, Status, load_corpus
 
-MANUAL = Path(__file__).parents[2] / "docs" / "api-models.md"
+MANUAL = Path(__file__).parents[2] / "docs" / "own-code.md"
 
 
 class Scripted:
@@ -28,7 +28,7 @@ def predict(backend, pairs=3, **settings):
 
 
 def test_the_manuals_backend_has_its_tokens_and_cost_in_the_report(cli):
-    write("mine.py", re.search(r"```python\n(.*?)```", MANUAL.read_text(), re.DOTALL)[1])
+    write("mine.py", re.search(r"## A backend.*?```python\n(.*?)```", MANUAL.read_text(), re.DOTALL)[1])
     result = cli("predict", numbered_pairs(4), "-m", "py:mine:MyModel", "-s", "classification")
     assert result.column("label") == ["BEFORE"] * 4
     write("experiment.toml", 'input = "pairs.csv"\nstrategy = "cot"\nmodel = "py:mine:MyModel"')

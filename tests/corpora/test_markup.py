@@ -19,7 +19,7 @@ def read(body, date="2024-03-06"):
 
 
 def test_the_manuals_example():
-    example = re.search(r"```text\n(.*?)```", (ROOT / "docs" / "markup.md").read_text(), re.DOTALL)[1]
+    example = re.search(r"```text\n(#.*?)```", (ROOT / "docs" / "markup.md").read_text(), re.DOTALL)[1]
     [text] = read_markup(write("example.txt", example))
     assert text.document.text.startswith("Pt admitted 2 March with pain since the day before.\nNo fever.")
     labels = {event.text: label for event, label in zip(text.document.events, text.labels, strict=True)}

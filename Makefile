@@ -1,8 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
-BASE := local_models/base
+FRACTION ?= 1
 
-.PHONY: demo test bench gpu
+.PHONY: demo test bench model gpu
 
 demo: .venv/installed
 	$(BIN)/llm-etre demo
@@ -17,9 +17,15 @@ test: .venv/installed
 # Needs the corpora, and a machine with nothing else to do for nearly two hours.
 bench: .venv/installed
 	$(BIN)/pip install -q -c constraints.txt -e '.[local,bench]'
-	$(BIN)/llm-etre train tbdense matres --base FacebookAI/roberta-base --epochs 2 -o $(BASE)
-	for name in features timelines trials; do $(BIN)/python benchmarks/$$name.py $(BASE) || exit; done
-	for name in presets local api commands report loading encoder streaming; do $(BIN)/python benchmarks/$$name.py || exit; done
+	for name in features timelines chronology pages effects presets local api commands report loading encoder streaming; do \
+		$(BIN)/python benchmarks/$$name.py || exit; done
+
+# Rebuilds the bundled model, in about an hour on one core. TDG names a copy of the Wikinews source, or else it is fetched.
+model: .venv/installed
+	$(BIN)/python corpus/wikinews.py $(TDG)
+	$(BIN)/llm-etre train corpus/train --dev corpus/dev --base FacebookAI/roberta-base --epochs 5 --batch-tokens 512 \
+		--learning-rate 8e-4 --head-learning-rate 1.5e-3 --fraction $(FRACTION) -o local_models/general-$(FRACTION)
+	[ $(FRACTION) != 1 ] || cp local_models/general-1/adapter.safetensors local_models/general-1/encoder.json llm_etre/encoder/general/
 
 # Needs no corpora, and downloads only the bundled model's base.
 gpu: .venv/installed

@@ -20,7 +20,8 @@ def prediction_seconds(predictor):
 
 
 with tempfile.TemporaryDirectory() as folder:
-    window = train_encoder("tbdense", f"{folder}/window", base="google-bert/bert-base-uncased", epochs=4)
+    base = "google-bert/bert-base-uncased"
+    window = train_encoder("tbdense", f"{folder}/window", encoding="window", base=base, epochs=4)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
     print(f"training the window encoder: peak {peak:.0f} MB")
     pair = train_encoder("tbdense", f"{folder}/pair", encoding="pair", head="classifier")

@@ -1,9 +1,9 @@
 """Each feature through the command line and through Python, on one pair, a test set and ten times that.
 
-    python benchmarks/features.py CHECKPOINT [--features load score ...] [--sizes 1 837 8370]
+    python benchmarks/features.py [CHECKPOINT] [--features load score ...] [--sizes 1 837 8370]
 
 The test set is MATRES's, on which no kernel or batch size was chosen. Its copies differ in every sentence.
-CHECKPOINT is the base encoder. Every cell has its own process and an empty store.
+CHECKPOINT is the bundled model by default. Every cell has its own process and an empty store.
 The command line's time includes starting and loading the model; Python's follows a warm-up call.
 """
 
@@ -192,7 +192,7 @@ def main():
     from mock_server import MockServer
 
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("checkpoint")
+    parser.add_argument("checkpoint", nargs="?", default="general")
     parser.add_argument("--features", nargs="+", default=FEATURES, choices=FEATURES)
     parser.add_argument("--sizes", nargs="+", type=int, default=[1, 837, 8370])
     args, cells, peaks = parser.parse_args(), {}, []

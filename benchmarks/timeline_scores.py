@@ -16,7 +16,7 @@ from pathlib import Path
 
 from lxml import etree
 
-from llm_etre import Document, Event, Pair, evaluate, load_corpus
+from llm_etre import Document, Event, Pair, evaluate, load_corpus, tune_process
 from llm_etre.annotations import DOCUMENT_DATE, LinkKind
 from llm_etre.corpora.benchmarks import data_folder
 from llm_etre.corpora.markup import read_markup
@@ -189,6 +189,7 @@ if __name__ == "__main__":
     parser.add_argument("--only", nargs="+", default=list(PARTS), choices=list(PARTS))
     parser.add_argument("-o", "--output", type=Path)
     args, results = parser.parse_args(), []
+    tune_process()
     for part in args.only:
         if part in ("e3c", "tdg") and not (EVALUATION / part).is_dir():
             print(f"{part}: not run, since {EVALUATION / part} is missing", file=sys.stderr)

@@ -1,9 +1,9 @@
 """From news text to a timeline and its page, with a loaded model, on 1,000 to 100,000 words.
 
-    python benchmarks/timelines.py CHECKPOINT
+    python benchmarks/timelines.py
 
-CHECKPOINT is a base-sized encoder with a tagging head. The text is one document of TimeBank's and AQUAINT's
-articles. The default model is timed on the smallest size alone, with no store.
+The text is one document of TimeBank's and AQUAINT's articles. The default language model is timed on the
+smallest size alone, with no store.
 """
 
 import re
@@ -44,7 +44,7 @@ def run(model, words):
 if sys.argv[2:]:
     run(sys.argv[1], int(sys.argv[2]))
 else:
-    cases = [(f"encoder:{sys.argv[1]}", words) for words in (1_000, 10_000, 100_000, 200_001)]
+    cases = [("encoder:general", words) for words in (1_000, 10_000, 100_000, 200_001)]
     for model, words in [*cases, ("hf:flan-t5-base", 1_000)]:
         line, _, peak = measured(__file__, model, words)
-        print(f"{model.partition(':')[0]}, {words} words: {line}, peak {peak:.0f} MB", flush=True)
+        print(f"{model}, {words} words: {line}, peak {peak:.0f} MB", flush=True)

@@ -181,7 +181,7 @@ def test_published_figures_stand_beside_matching_runs_only(tmp_path):
     board = by_run(write_report(RESULTS / "table5", tmp_path / "five"), "leaderboard")
     assert [board[name]["published_f1"] for name in ("flan-t5-base.unified", "always BEFORE")] == [41.0, None]
     board = by_run(write_report(RESULTS / "comparison", tmp_path / "both"), "leaderboard")
-    assert board["default-encoder.encoder.input-tbdense-test"]["published_f1"] is None
+    assert board["window-encoder.encoder.input-tbdense-test"]["published_f1"] is None
 
 
 def test_the_low_data_curve_averages_seeds(tmp_path):

@@ -13,8 +13,7 @@ Signs = Mapping[str, frozenset[int]]  # by point pair, the possible signs of (fi
 
 SIGN = {PointRelation.BEFORE: -1, PointRelation.EQUAL: 0, PointRelation.AFTER: 1}
 _RELATION = {sign: relation for relation, sign in SIGN.items()}
-_ROOM = 1 << 10  # between the first times of two events, so that most edges move no point
-_FAR = 1 << 40
+_ROOM = 1 << 256  # between two points' first times; an edge that moves points uses up a few bits of it
 
 
 def start(event: int) -> int:
@@ -51,14 +50,12 @@ class PointOrder:
     """Events' starts and ends, numbered by `start` and `end`, and after them a chain of fixed moments.
 
     Each point has a time that satisfies every edge, which bounds the search for a contradiction. A new edge
-    pushes times forward (Cotton and Maler 2006).
+    moves only the points that are then too early, into the gap behind its source, so no push ripples on.
     """
 
     def __init__(self, events: int, moments: int = 0) -> None:
         self.events = events
-        self._times = [point * _ROOM for point in range(2 * events)] + [
-            _FAR * (n + 1) for n in range(moments)
-        ]
+        self._times = [point * _ROOM for point in range(2 * events + moments)]
         self._next: list[list[tuple[int, int]]] = [[] for _ in self._times]
         self.add((start(event), end(event), 1) for event in range(events))
 
@@ -134,21 +131,29 @@ class PointOrder:
         return other
 
     def _make_room(self, source: int, target: int, strict: int) -> bool:
-        times, moved = self._times, dict[int, int]()
-        if times[target] >= times[source] + strict:
+        times, floor = self._times, self._times[source]
+        if times[target] >= floor + strict:
             return True
         if source == target or self.implies((target, source, 1 - strict)):
             return False
-        queue = [(times[target] - times[source] - strict, target)]  # the furthest push first
+        # For each point that must move, the most strict edges between the source and it.
+        levels, queue, ceiling = {target: strict}, [(times[target], target)], None
         while queue:
-            push, point = heappop(queue)
-            if point not in moved:
-                moved[point] = time = times[point] - push
-                for following, step in self._next[point]:
-                    if following not in moved and times[following] < time + step:
-                        heappush(queue, (times[following] - time - step, following))
-        for point, time in moved.items():
-            times[point] = time
+            point = heappop(queue)[1]
+            for following, step in self._next[point]:
+                if (time := times[following]) > floor:
+                    ceiling = time if ceiling is None else min(ceiling, time)
+                elif following not in levels or levels[following] < levels[point] + step:
+                    if following not in levels or time == times[point]:
+                        heappush(queue, (time, following))
+                    levels[following] = levels[point] + step
+        gap = _ROOM if ceiling is None else min(_ROOM, (ceiling - floor) // (max(levels.values()) + 1))
+        if not gap:
+            places = {time: place for place, time in enumerate(sorted(set(times)))}
+            times[:] = [places[time] * _ROOM for time in times]
+            return self._make_room(source, target, strict)
+        for point, level in levels.items():
+            times[point] = floor + level * gap
         return True
 
 

@@ -21,7 +21,7 @@ from llm_etre.timeline.result import PlacedEvent, Relation, Timeline
 
 SURE = 0.5  # what a point relation needs where the label does not speak of that point
 PAST_PLAN = 0.9  # what an answer needs to put a plan before something that happened
-PATIENCE = 1000  # points that a search for another path may see; past that an edge counts as direct
+PATIENCE = 200  # points that a search for another path may see; past that an edge counts as direct
 
 Settled = list[tuple[Prediction, list[Edge]]]
 

@@ -8,6 +8,7 @@ from conftest import write
 
 from llm_etre import InputError, load_scheme
 from llm_etre.algebra import SCHEMES, PointRelation, mirror_answers, point_distributions
+from llm_etre.algebra.order import PointOrder, start
 from llm_etre.algebra.points import STATE_ANSWERS
 from llm_etre.metrics import score
 
@@ -152,3 +153,15 @@ def test_a_plain_list_of_labels_classifies_and_refuses_to_decode():
     assert load_scheme(scheme.name).fingerprint == scheme.fingerprint
     with pytest.raises(InputError, match="named twice"):
         load_scheme("before,BEFORE")
+
+
+def test_an_order_stays_right_when_the_room_between_two_points_runs_out():
+    order, count = PointOrder(800), 800
+    for event in range(count - 2):  # each goes between the one before and the last
+        assert order.add([(start(event + 1), start(count - 1), 1)])
+    assert order.add([(start(0), start(count - 1), 1)])
+    for event in range(count - 2, 1, -1):
+        assert order.add([(start(event), start(event - 1), 1)])
+    assert order.implies((start(count - 2), start(1), 1))
+    assert not order.add([(start(1), start(count - 2), 0)])
+    assert order.earliest()[start(count - 1)] == count - 2

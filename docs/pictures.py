@@ -20,7 +20,11 @@ with tempfile.TemporaryDirectory() as scratch, sync_playwright() as playwright:
     page = browser.new_page(offline=True, viewport={"width": 1200, "height": 900}, locale="en-GB")
     page.goto(Path(scratch, "index.html").as_uri())
     page.screenshot(path=DOCS / "chronology.png")
-    page.get_by_role("link", name="complaint.docx", exact=True).click()
+    story = Path(scratch, "story.html")
+    subprocess.run(
+        [sys.executable, "-m", "llm_etre", "timeline", DEMO / "story.txt", "-o", story], check=True
+    )
+    page.goto(story.as_uri())
     page.locator("mark", has_text="failed").click()
     page.evaluate("scrollTo(0, 0); document.activeElement.blur()")
     page.screenshot(path=DOCS / "timeline.png")

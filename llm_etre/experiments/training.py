@@ -92,6 +92,12 @@ class Training:
             raise InputError(
                 f"a classifier knows one scheme, not {' and '.join(names)}; use the unified head"
             )
+        plain = [corpus.scheme.name for corpus in self._data.train if not corpus.scheme.rules.conditions]
+        if plain and recipe.head != "classifier":
+            raise InputError(
+                f"the {recipe.head} head learns points, and the labels {plain[0]} have no rules on points; "
+                "give each a rule in a scheme file, or use the classifier head"
+            )
         has_markup = any(isinstance(text, LabelledText) for text in texts)
         if texts and not (has_markup or (origin.checkpoint and origin.checkpoint.annotates)):
             raise InputError(f"{recipe.base} finds no events, and corrections cannot teach that; add markup")

@@ -352,6 +352,15 @@ def test_labels_without_rules_are_refused_by_a_head_of_points(cli, trained):
     assert "have no rules on points" in result.err and "-s classification" in result.err
 
 
+def test_labels_without_rules_train_a_classifier_alone(quick):
+    labels = "before,after,includes,is_included,simultaneous"
+    for head in ("unified", "soft-logic"):
+        with pytest.raises(InputError, match=r"no rules on points.*classifier"):
+            quick("refused", scheme=labels, head=head)
+    predictor = quick("trained", scheme=labels, head="classifier", epochs=1)
+    assert predictor.predict(CORPUS.pairs[:1])[0].label in [*labels.upper().split(","), "VAGUE"]
+
+
 def test_a_pair_that_does_not_fit_is_never_cut_silently(cli, trained):
     model, long = ("-m", f"encoder:{trained('window').folder}"), "And on and on " * 80
     assert "without their context" in cli("predict", f"{SENTENCE} {long}.", *model).err

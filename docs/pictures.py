@@ -1,6 +1,8 @@
 """Make the pictures of the pages from real output of the bundled model. It needs Chromium on PATH.
 
 python docs/pictures.py
+
+effects.png is report/figures/effects.png of the README's ablation.
 """
 
 import shutil

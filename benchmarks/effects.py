@@ -89,7 +89,6 @@ with tempfile.TemporaryDirectory() as scratch, MockServer() as server:
     print(
         f"effects of {count} cells: {reading + computing:.1f} s, of which reading {reading:.1f}", flush=True
     )
-    row = found.main.rows[1]
-    print(f"the planted effect: {row['difference']:.1f} ({row['low']:.1f} to {row['high']:.1f})", flush=True)
+    print("the planted effect:", *found.main.cells[1], flush=True)
     _, seconds, peak = measured("-m", "llm_etre", "report", folder)
     print(f"the whole report: {seconds:.1f} s, {peak:.0f} MB")

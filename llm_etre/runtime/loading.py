@@ -50,7 +50,7 @@ def _cause(error: Exception) -> str:
     if is_out_of_memory(error):
         return "it does not fit the GPU's memory; use --device cpu"
     # transformers tries a SentencePiece file as tiktoken's next, and reports only that failure.
-    if "tiktoken" in str(error) and not find_spec("sentencepiece"):
+    if ("tiktoken" in str(error) or str(error).endswith(".model")) and not find_spec("sentencepiece"):
         return "its tokenizer needs sentencepiece; run pip install sentencepiece protobuf"
     if "ignore_mismatched_sizes" in str(error):  # it points to a report that is not shown
         return "its weights do not have the shapes that its config.json gives"

@@ -63,7 +63,7 @@ def test_an_experiment_runs_no_code_without_the_flag(cli):
 
 
 def test_a_backend_takes_a_grid_and_replays_without_its_code(cli):
-    grid = 'grid = { strategy = ["classification", "cot"], model = ["py:mine:Echo", "py:mine:TextOrder"] }'
+    grid = 'grid = { strategy = ["classification", "cot"], model = ["py:mine:MyModel", "py:mine:TextOrder"] }'
     write("mine.toml", f'input = "pairs.csv"\n{grid}')
     cli("run", "mine.toml", "--allow-code")
     rows = [(row["strategy"], row["f1"], row["cost"]) for row in read_rows("mine/summary.csv")][:-1]

@@ -12,7 +12,8 @@ from llm_etre.documents import Span
 from llm_etre.errors import InputError
 
 # What a link and its time's value need together. A wrong date outranks every answer, so none is better.
-SURE_LINK = 0.6
+SURE_LINK = 0.7
+SURE_UNSTATED = 0.95  # for the document's own date, which no words in the text back up
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +44,8 @@ def event_times(annotation: Annotation, timexes: Sequence[Timex], written: Perio
     sureness = [*(timex.probability for timex in timexes), 1]
     weighed = (replace(link, probability=link.probability * sureness[link.time]) for link in annotation.links)
     for link in sorted(weighed, key=lambda link: -link.probability):
-        if link.probability >= SURE_LINK and (written or link.time != DOCUMENT_DATE):
+        is_stated = link.time != DOCUMENT_DATE
+        if (is_stated or written) and link.probability >= (SURE_LINK if is_stated else SURE_UNSTATED):
             links[link.event].append(link)
 
     times = []

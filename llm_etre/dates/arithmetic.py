@@ -15,6 +15,7 @@ MONTHS = {"month": 1, "quarter": 3, "year": 12, "decade": 120, "century": 1200}
 LENGTH = SECONDS | {unit: months * 31 * DAY for unit, months in MONTHS.items()}  # at most, in seconds
 # The units that are written as a range of smaller ones
 PARTS = {"week": (7, "day"), "quarter": (3, "month"), "decade": (10, "year"), "century": (100, "year")}
+SAME_DAY = 2 * HOUR  # "an hour later" than a day with no time is nearly always on that day
 
 
 class Direction(IntEnum):
@@ -102,6 +103,8 @@ def shift(reference: Period | None, count: int, unit: str) -> Period:
     if LENGTH[unit] < DAY:
         if reference.has_clock:
             return moment(edge.start + count * SECONDS[unit], edge.scale, precision(edge), edge.zone)
+        if abs(count) * SECONDS[unit] <= SAME_DAY and reference.end - reference.start == DAY:
+            return reference
         (count, rest), unit = divmod(count * SECONDS[unit], DAY), "day"
         if rest:
             raise ValueError

@@ -8,11 +8,11 @@ from datetime import date
 from llm_etre.annotations import DOCUMENT_DATE, Annotation, LinkKind, TimeLink, Timex
 from llm_etre.dates.normaliser import DateOrder, Direction, normalise
 from llm_etre.dates.periods import CALENDAR, Period, period
-from llm_etre.documents import Span
+from llm_etre.documents import Document, Span
 from llm_etre.errors import InputError
 
 # What a link and its time's value need together. A wrong date outranks every answer, so none is better.
-SURE_LINK = 0.7
+SURE_LINK, SURE_NEAR = 0.85, 0.6  # the latter for a time in the event's own sentence
 SURE_UNSTATED = 0.95  # for the document's own date, which no words in the text back up
 
 
@@ -37,15 +37,21 @@ def document_day(given: str | date, order: DateOrder | None) -> Period:
     return period(day)
 
 
-def event_times(annotation: Annotation, timexes: Sequence[Timex], written: Period | None) -> list[EventTime]:
+def event_times(
+    document: Document, annotation: Annotation, timexes: Sequence[Timex], written: Period | None
+) -> list[EventTime]:
     values = [*(timex.value for timex in timexes), written]  # so that DOCUMENT_DATE finds its own
     spans = [*(timex.span for timex in timexes), None]
     links: list[list[TimeLink]] = [[] for _ in annotation.events]
     sureness = [*(timex.probability for timex in timexes), 1]
     weighed = (replace(link, probability=link.probability * sureness[link.time]) for link in annotation.links)
     for link in sorted(weighed, key=lambda link: -link.probability):
-        is_stated = link.time != DOCUMENT_DATE
-        if (is_stated or written) and link.probability >= (SURE_LINK if is_stated else SURE_UNSTATED):
+        if span := spans[link.time]:
+            is_near = document.sentence_at(span[0]) == document.sentence_at(annotation.events[link.event][0])
+            is_sure = link.probability >= (SURE_NEAR if is_near else SURE_LINK)
+        else:
+            is_sure = bool(written) and link.probability >= SURE_UNSTATED
+        if is_sure:
             links[link.event].append(link)
 
     times = []

@@ -96,7 +96,9 @@ def read(
     document = numbered(replace(document, events=events), annotation.events)
     annotation = Thread(document.text).with_own_dates(annotation)
     timexes = resolve(document.text, annotation.timexes, written, order)
-    times = stated_times(annotation) if annotation.dates else event_times(annotation, timexes, written)
+    times = (
+        stated_times(annotation) if annotation.dates else event_times(document, annotation, timexes, written)
+    )
     dates, facts = (corrections_of(kind, given.corrections) for kind in ("date", "factuality"))
     factuality = list(annotation.factuality)
     for number, span in enumerate(annotation.events):

@@ -5,6 +5,7 @@ The model sees no values, so two priors add what it cannot know: a story seldom 
 reference, or from the full dates around it.
 """
 
+import re
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -15,6 +16,7 @@ from llm_etre.annotations import DOCUMENT_DATE, Reference, Timex
 from llm_etre.dates.arithmetic import DAY
 from llm_etre.dates.normaliser import DateOrder, Direction, normalise, order_in
 from llm_etre.dates.periods import CALENDAR, YEARLESS, Period, period
+from llm_etre.documents import Span
 
 Distribution = Mapping[Period | None, float]  # None: it has no value
 
@@ -27,6 +29,7 @@ NO_VALUE = 0.5  # the weight of a reference from which no value follows
 BORROWED = 0.5  # the weight of an earlier month, in the place of a reference that has no value
 STEP_DECAY, ANCHOR_DECAY = 0.2, 1.5  # powers of the distance from the reference, and from a full date
 ANCHORS, ANCHOR_REACH = 2, 120 * DAY  # full dates on each side, and the distance at which they start to fade
+_OPENS_LINE, _ENDS_LINE = re.compile(r"(?i)\n\W*(?:date:\W*)?\Z"), re.compile(r"[^\w\n]*(?:\n|\Z)")
 
 
 def resolve(
@@ -46,7 +49,10 @@ def resolve(
     ranges = {number: both for number, both in ranges.items() if _is_range(both, order)}
     chain = _Chain([words[n + (n in ranges)] for n in range(len(words))], timexes, written, order)
     for _ in range(2):
+        chain.values[DOCUMENT_DATE] = {written: 1}
         for number, timex in enumerate(timexes):
+            if not written and (day := _dateline(text, timex.span, order)):
+                chain.values[DOCUMENT_DATE] = {day: 1}
             chain.update(number, timex.references)
     resolved = []
     for number, timex in enumerate(timexes):
@@ -65,7 +71,7 @@ class _Chain:
         self, words: Sequence[str], timexes: Sequence[Timex], written: Period | None, order: DateOrder | None
     ) -> None:
         self._words, self._written, self._order = words, written, order
-        self.values: dict[int | None, Distribution] = {DOCUMENT_DATE: {written: 1}, None: {None: 1}}
+        self.values: dict[int | None, Distribution] = {None: {None: 1}}
         self._months: dict[int | None, Distribution] = {}  # of the latest expression that is on the calendar
         alone = (normalise(each, None, Direction.SAME, order) for each in words)
         self._anchors = [(n, value) for n, value in enumerate(alone) if value and value.scale == CALENDAR]
@@ -156,6 +162,15 @@ def _chosen(values: Distribution) -> tuple[Period | None, float]:
     likeliest = max(support, key=support.__getitem__, default=None)
     best = min((v for v in support if support[v] >= SURE), key=lambda v: v.end - v.start, default=likeliest)
     return (best, support[best]) if best and support[best] >= LIKELY else (None, 0)
+
+
+def _dateline(text: str, span: Span, order: DateOrder | None) -> Period | None:
+    """A day on a line of its own, as above a letter or a diary's entry, is when what follows was written."""
+    before = text[max(0, span[0] - 20) : span[0]]
+    if not (_OPENS_LINE.search("\n" * (span[0] < 20) + before) and _ENDS_LINE.match(text, span[1])):
+        return None
+    day = normalise(text[slice(*span)], None, Direction.SAME, order)
+    return day if day and day.scale == CALENDAR and day.end - day.start <= DAY else None
 
 
 def _is_range(words: str, order: DateOrder | None) -> bool:

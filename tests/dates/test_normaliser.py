@@ -139,6 +139,7 @@ def test_the_direction_completes_what_the_words_leave_open(words, reference, bac
         ("Mar  5 04:17:55", WEDNESDAY, "2024-03-05T04:17:55"),
         ("half an hour later", "2023-12-31T23:45-05:00", "2024-01-01T00:15-05:00"),
         ("48 hours later", WEDNESDAY, "2024-03-08"),
+        ("an hour later", WEDNESDAY, "2024-03-06"),
         ("15:00 CET", "2024-03-06T09:00-05:00", "2024-03-06T15:00+01:00"),
         ("T+40 min", "2024-03-06T09:30", "2024-03-06T10:10"),
         ("T+40 min", None, "minute 40"),

@@ -59,3 +59,16 @@ def test_a_number_alone_opens_the_range_that_follows(text, expected):
 
 def test_days_of_an_unknown_year_get_no_year():
     assert values("[March 9] [Apr 1 08:15] [last May]", ANY, ANY, ANY) == ["--03-09", "--04-01T08:15", None]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Date: [2 May 2020]\nShe fell [yesterday].", "2020-05-01"),
+        ("Dear diary.\n\n## [2 May 2020]\r\nShe fell [yesterday].", "2020-05-01"),
+        ("Date of birth: [2 May 1950]\nShe fell [yesterday].", None),
+        ("[2 May 1950] was wet. She fell [yesterday].", None),
+    ],
+)
+def test_a_dateline_stands_in_for_the_documents_date(text, expected):
+    assert values(text, ANY, ANY)[1] == expected

@@ -24,6 +24,7 @@ class TrainedScheme(Settings):
     name: str
     labels: dict[str, Label]
     threshold: float | None = None
+    equal_threshold: float = 0  # what a label that is its own mirror needs
 
     def build(self) -> Scheme:
         return Scheme(self.name, self.labels)

@@ -9,6 +9,7 @@ from llm_etre.algebra import POINTS, RELATIONS, LabelDecoder, Scheme, point_dist
 from llm_etre.algebra.points import STATE_ANSWERS
 from llm_etre.encoder.checkpoint import Checkpoint
 from llm_etre.errors import InputError
+from llm_etre.thresholds import without_unsure_equal
 
 Decoding = Literal["auto", "threshold", "argmax", "hard", "definite"]
 
@@ -49,7 +50,8 @@ class Decoder:
             )
 
         pairs = zip(trained, checkpoint.schemes, strict=True)
-        fitted = next((kept.threshold for own, kept in pairs if own.fingerprint == scheme.fingerprint), None)
+        kept = next((kept for own, kept in pairs if own.fingerprint == scheme.fingerprint), None)
+        fitted = kept.threshold if kept else None
         if decoding == "auto" and checkpoint.recipe.encoding == "pair":
             decoding = "hard" if self.has_points else "argmax"
         elif decoding == "auto":
@@ -59,6 +61,7 @@ class Decoder:
         if decoding == "hard" and not self.has_points:
             raise InputError("hard logic needs the unified head; decode by argmax")
         self.decoding, self.threshold = decoding, {"threshold": fitted, "definite": 0.0}.get(decoding)
+        self.equal_threshold = kept.equal_threshold if kept and decoding == "threshold" else 0
         self._decoder = LabelDecoder(scheme.labels, self.threshold)
 
     def probabilities(self, outputs: np.ndarray) -> np.ndarray:
@@ -72,13 +75,15 @@ class Decoder:
             )
         elif self._mapping is not None and self.threshold is None:  # Table 4 maps the label, not its mass
             probabilities = self._mapping[outputs.argmax(-1)]
+        elif self.equal_threshold:
+            probabilities = without_unsure_equal(probabilities, self.scheme, self.equal_threshold)
         return self._decoder.decode(probabilities)
 
     def reason(self, label: str) -> str:
-        return (
-            f"{label}: {self.scheme.rules.describe(label)}"
-            if self.decoding == "hard"
-            else self._decoder.reason
+        if self.decoding == "hard":
+            return f"{label}: {self.scheme.rules.describe(label)}"
+        return self._decoder.reason + f"; simultaneity needs {self.equal_threshold}" * bool(
+            self.equal_threshold
         )
 
 

@@ -145,6 +145,7 @@ class EncoderPredictor:
             "dtype": self._dtype,
             "method": self._decoder.decoding,
             "threshold": self._decoder.threshold,
+            "equal_threshold": self._decoder.equal_threshold,
             "mapping": self._settings.mapping,
         }
 

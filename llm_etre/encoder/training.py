@@ -30,7 +30,7 @@ from llm_etre.errors import InputError, RunStopped
 from llm_etre.metrics import score
 from llm_etre.runtime.loading import loading
 from llm_etre.runtime.memory import is_out_of_memory
-from llm_etre.thresholds import f1_at, fit_threshold
+from llm_etre.thresholds import f1_at, fit_equal_threshold, fit_threshold
 
 SAVE_SECONDS = 240.0
 WEIGHT_DECAY = 0.01
@@ -180,15 +180,17 @@ class Trainer:
         """All dev sets count alike: one of five documents is too noisy to choose by."""
         state, decoders = self._state, [Decoder(self._checkpoint, corpus.scheme) for corpus in self._data.dev]
         answers = list(self._answer_dev())
-        thresholds, dev = {}, {}
+        thresholds, equal_thresholds, dev = {}, {}, {}
         for scheme in {decoder.scheme.fingerprint: decoder.scheme for decoder in decoders}.values():
             own = [
                 i for i, decoder in enumerate(decoders) if decoder.scheme.fingerprint == scheme.fingerprint
             ]
             probabilities = {i: decoders[i].probabilities(answers[i][0]) for i in own}
             gold = [label for i in own for label in answers[i][1].labels]
-            threshold = fit_threshold(np.concatenate(list(probabilities.values())), gold, scheme.labels)
-            thresholds[scheme.fingerprint] = threshold
+            pooled = np.concatenate(list(probabilities.values()))
+            thresholds[scheme.fingerprint] = threshold = fit_threshold(pooled, gold, scheme.labels)
+            if self._recipe.encoding == "passage":
+                equal_thresholds[scheme.fingerprint] = fit_equal_threshold(pooled, gold, scheme, threshold)
             for i in own:
                 outputs, corpus = answers[i]
                 plain = decoders[i].labels(outputs, probabilities[i])
@@ -204,6 +206,7 @@ class Trainer:
             "score": round(sum(scores[used] for scores in dev.values()) / len(dev), 2),
             "dev": dev,
             "thresholds": thresholds,
+            "equal_thresholds": equal_thresholds,
         }
         state.history.append(record)
         if state.best is record:
@@ -230,12 +233,16 @@ class Trainer:
         best = self._state.best
         schemes = [
             trained.model_copy(
-                update={"threshold": best["thresholds"].get(trained.build().fingerprint, trained.threshold)}
+                update={
+                    key: fitted[trained.build().fingerprint]
+                    for key in ("threshold", "equal_threshold")
+                    if trained.build().fingerprint in (fitted := best.get(f"{key}s", {}))
+                }
             )
             for trained in self._checkpoint.schemes
         ]
         history = [
-            {key: v for key, v in epoch.items() if key != "thresholds"} for epoch in self._state.history
+            {key: v for key, v in epoch.items() if "thresholds" not in key} for epoch in self._state.history
         ]
         finished = {"is_finished": True, "epoch": best["epoch"], "history": history, "schemes": schemes}
         checkpoint = self._checkpoint.model_copy(update=finished)

@@ -3,11 +3,14 @@
 import random
 from pathlib import Path
 
+import numpy as np
 import pytest
 from conftest import DEMO_PAIRS, SENTENCE, write
 
-from llm_etre import EncoderPredictor, InputError, Pair, RunStopped, make_timeline, train_encoder
+from llm_etre import EncoderPredictor, InputError, Pair, RunStopped, load_scheme, make_timeline, train_encoder
+from llm_etre.algebra import LabelDecoder
 from llm_etre.encoder.checkpoint import checkpoint_folder
+from llm_etre.thresholds import fit_equal_threshold, without_unsure_equal
 
 
 def markup(count):
@@ -86,3 +89,13 @@ def test_a_full_disk_is_named_and_the_run_can_be_repeated(tiny, monkeypatch):
         with pytest.raises(RunStopped, match=r"cannot write .*No space left"):
             train_encoder(DEMO_PAIRS, "model", base=str(tiny("bert")), epochs=1)
     assert train_encoder(DEMO_PAIRS, "model", base=str(tiny("bert")), epochs=1).checkpoint.is_finished
+
+
+def test_simultaneity_needs_the_threshold_that_dev_gives_it():
+    scheme, gold = load_scheme("matres"), ["BEFORE", "AFTER", "EQUAL"]
+    rows = [(0.3, 0.1, 0.55, 0.05), (0.05, 0.25, 0.65, 0.05), (0.1, 0.1, 0.75, 0.05)]
+    named = [dict(zip((*gold, "VAGUE"), row, strict=True)) for row in rows]
+    probabilities = np.array([[each[label] for label in scheme.labels] for each in named])
+    assert fit_equal_threshold(probabilities, gold, scheme, 0.4) == 0.7
+    assert LabelDecoder(scheme.labels, 0.4).decode(without_unsure_equal(probabilities, scheme, 0.7)) == gold
+    assert fit_equal_threshold(probabilities, ["EQUAL"] * 3, scheme, 0.4) == 0

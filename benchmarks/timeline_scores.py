@@ -127,7 +127,7 @@ def event_times(model, split):
     rows = [
         line.split() for line in (data_folder() / "tbdense/TimebankDense.T3.txt").read_text().splitlines()
     ]
-    found, gold = set(), set()
+    found, gold, vague = set(), set(), set()
     texts = [Text(name, each.text, None, each.events) for name, each in zip(names, documents, strict=True)]
     for name, path, links in zip(names, paths, linked(model, texts), strict=True):
         times = time_spans(path)
@@ -135,10 +135,12 @@ def event_times(model, split):
             event, time, inside = (second, first, "i") if first[0] == "t" else (first, second, "ii")
             if event[0] == "e" and time in times:
                 gold |= {(name, event, time)} if label in (inside, "s") else set()
+                vague |= {(name, event, time)} if label == "v" else set()
                 found |= {
                     (name, event, time) for id, span in links if id == event and meets(span, times[time])
                 }
-    yield f"tbdense:{split}, event within a time", f1_of(found, gold)
+    definite = {"precision without vague rows": f1_of(found - vague, gold)["precision"]}
+    yield f"tbdense:{split}, event within a time", f1_of(found, gold) | definite
 
 
 def tdg(model, split):

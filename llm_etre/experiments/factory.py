@@ -159,9 +159,8 @@ class _TrainedOnUse:
         assert isinstance(spec.scheme, Scheme)
         self.scheme, self._training, self._settings = spec.scheme, training, settings
         recipe = training.checkpoint.recipe
-        name = (
-            f"{recipe.base.rpartition('/')[2]}-{recipe.encoding}-{recipe.head}-{training.checkpoint.run[:8]}"
-        )
+        base = recipe.base.rpartition("/")[2].removeprefix("encoder:")
+        name = f"{base}-{recipe.encoding}-{recipe.head}-{training.checkpoint.run[:8]}"
         refuse_links(folder := checkpoints / name, checkpoints)
         self._folder, self._spec = folder, replace(spec, model=f"encoder:{folder}", base=Path())
         # A scheme that the checkpoint will not know should show before the training, not after it.

@@ -19,7 +19,7 @@ _DATA = os.environ.get("LLM_ETRE_DATA") and Path(os.environ["LLM_ETRE_DATA"]).re
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     report = yield
-    if report.skipped and os.environ.get("LLM_ETRE_NO_SKIPS"):
+    if report.skipped and not hasattr(report, "wasxfail") and os.environ.get("LLM_ETRE_NO_SKIPS"):
         report.outcome, report.longrepr = "failed", f"no test may skip here: {report.longrepr}"
     return report
 

@@ -10,9 +10,10 @@ from llm_etre.dates.normaliser import DateOrder, Direction, normalise
 from llm_etre.dates.periods import CALENDAR, Period, period
 from llm_etre.documents import Document, Span
 from llm_etre.errors import InputError
+from llm_etre.layout import stands_alone
 
 # What a link and its time's value need together. A wrong date outranks every answer, so none is better.
-SURE_LINK, SURE_NEAR = 0.85, 0.6  # the latter for a time in the event's own sentence
+SURE_LINK, SURE_NEAR = 0.85, 0.6  # the latter for a time in the event's own sentence, or heading it
 SURE_UNSTATED = 0.95  # for the document's own date, which no words in the text back up
 
 
@@ -47,7 +48,8 @@ def event_times(
     weighed = (replace(link, probability=link.probability * sureness[link.time]) for link in annotation.links)
     for link in sorted(weighed, key=lambda link: -link.probability):
         if span := spans[link.time]:
-            is_near = document.sentence_at(span[0]) == document.sentence_at(annotation.events[link.event][0])
+            apart = document.sentence_at(annotation.events[link.event][0]) - document.sentence_at(span[0])
+            is_near = apart == 0 or (apart == 1 and stands_alone(document.text, span))
             is_sure = link.probability >= (SURE_NEAR if is_near else SURE_LINK)
         else:
             is_sure = bool(written) and link.probability >= SURE_UNSTATED

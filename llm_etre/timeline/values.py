@@ -5,7 +5,6 @@ The model sees no values, so two priors add what it cannot know: a story seldom 
 reference, or from the full dates around it.
 """
 
-import re
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -17,6 +16,7 @@ from llm_etre.dates.arithmetic import DAY
 from llm_etre.dates.normaliser import DateOrder, Direction, normalise, order_in
 from llm_etre.dates.periods import CALENDAR, YEARLESS, Period, period
 from llm_etre.documents import Span
+from llm_etre.layout import stands_alone
 
 Distribution = Mapping[Period | None, float]  # None: it has no value
 
@@ -29,7 +29,6 @@ NO_VALUE = 0.5  # the weight of a reference from which no value follows
 BORROWED = 0.5  # the weight of an earlier month, in the place of a reference that has no value
 STEP_DECAY, ANCHOR_DECAY = 0.2, 1.5  # powers of the distance from the reference, and from a full date
 ANCHORS, ANCHOR_REACH = 2, 120 * DAY  # full dates on each side, and the distance at which they start to fade
-_OPENS_LINE, _ENDS_LINE = re.compile(r"(?i)\n\W*(?:date:\W*)?\Z"), re.compile(r"[^\w\n]*(?:\n|\Z)")
 
 
 def resolve(
@@ -75,6 +74,8 @@ class _Chain:
         self._months: dict[int | None, Distribution] = {}  # of the latest expression that is on the calendar
         alone = (normalise(each, None, Direction.SAME, order) for each in words)
         self._anchors = [(n, value) for n, value in enumerate(alone) if value and value.scale == CALENDAR]
+        timed = (normalise(each, period("2000-01-01T12:00"), Direction.FORWARD, order) for each in words)
+        self._clocks = {n for n, value in enumerate(timed) if value and value.has_clock}
         # News counts from its own date all the time, and a history almost never.
         full = dict(self._anchors)
         shares = [
@@ -107,6 +108,9 @@ class _Chain:
         self, number: int, time: int | None, reference: Period | None, directions: Mapping[Direction, float]
     ) -> Distribution:
         """From one value of one reference. After "some days later", "10 June" still has its year."""
+        if reference and not reference.has_clock and {number, time} <= self._clocks:
+            # The model counts from a time of day, such as "an hour later", of which only the day is known.
+            directions = {Direction.SAME: sum(directions.values())}
         votes = self._from(number, reference, directions)
         if reference is None and time != DOCUMENT_DATE and None in votes:
             for month, p in self._months.get(time, {}).items():
@@ -166,8 +170,7 @@ def _chosen(values: Distribution) -> tuple[Period | None, float]:
 
 def _dateline(text: str, span: Span, order: DateOrder | None) -> Period | None:
     """A day on a line of its own, as above a letter or a diary's entry, is when what follows was written."""
-    before = text[max(0, span[0] - 20) : span[0]]
-    if not (_OPENS_LINE.search("\n" * (span[0] < 20) + before) and _ENDS_LINE.match(text, span[1])):
+    if not stands_alone(text, span):
         return None
     day = normalise(text[slice(*span)], None, Direction.SAME, order)
     return day if day and day.scale == CALENDAR and day.end - day.start <= DAY else None

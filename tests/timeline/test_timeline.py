@@ -273,7 +273,7 @@ def test_what_did_not_happen(text, expected):
         ("It will [sail] on Friday.", "2024-03-06", "2024-03-08"),
         ("It [sank] on December 30.", "2024-01-02", "2023-12-30"),
         ("It [sank] two years ago.", "2024-03-06", "2022"),
-        ("It [sank] in July last year.", "2024-10-06", ""),
+        ("It [sank] in July last year.", "2024-10-06", "2023-07"),
         ("It [sails] every Friday.", "2024-03-06", ""),
         ("On Friday it left to [find] help.", "2024-03-06", ""),
         ("On Friday it [left] to find help.", "2024-03-06", "2024-03-01"),
@@ -287,7 +287,6 @@ def test_what_did_not_happen(text, expected):
         ("## 1 May 2020\n\n- 08:15 pump [failed]", None, "2020-05-01T08:15"),
         ("\n\n  It [sank] on 5 March 2021.", None, "2021-03-05"),
         ("Date of birth: 2 May 1950\nShe [fell].", None, ""),
-        ("Date: 2 May 2020\nShe [fell].", None, ""),
         ("Date: 2 May 2020\nShe [fell] yesterday.", None, "2020-05-01"),
         ("Date: 2 May 2020\nShe [fell].\nDate: 3 May 2020\nShe left.", None, "2020-05-02"),
         ("Yesterday, Ann left. Today she [returned].", "2024-03-06", "2024-03-06"),
@@ -314,12 +313,13 @@ def test_dates(text, written, expected):
         ["March 9:", "April 1:", "April 20:"],
         ["08:15", "11:00", "2:30 pm"],
         ["2024-03-01T09:00Z", "2024-03-01 05:00 EST", "2024-03-01 12:00 CET"],
-        ["# 1 May 2020\n", "# 2 May 2020\n", "# 1 May 2021\n"],
+        ["# 1 May 2020\n\n", "# 2 May 2020\n\n", "# 1 May 2021\n\n"],
     ],
 )
 def test_dated_entries_come_out_in_date_order_whatever_the_model_says(stamps, guesser):
+    subject = "The pump" if stamps[0].endswith("\n") else " the pump"
     entries = [
-        f"{stamp} the pump {verb}." for stamp, verb in zip(stamps, ("failed", "burned", "sank"), strict=True)
+        f"{stamp}{subject} {verb}." for stamp, verb in zip(stamps, ("failed", "burned", "sank"), strict=True)
     ]
     timeline = make_timeline("\n".join(entries[i] for i in (1, 2, 0)), guesser)
     assert [(each.event.text, each.rank) for each in timeline.events] == [

@@ -72,3 +72,8 @@ def test_days_of_an_unknown_year_get_no_year():
 )
 def test_a_dateline_stands_in_for_the_documents_date(text, expected):
     assert values(text, ANY, ANY)[1] == expected
+
+
+def test_a_time_after_one_of_which_only_the_day_is_known_stays_on_that_day():
+    found = values("[4 March 2024] [an hour later] [21:40]", ANY, [(0, FORWARD, 1)], [(1, FORWARD, 1)])
+    assert found[1:] == ["2024-03-04", "2024-03-04T21:40"]

@@ -1,4 +1,4 @@
-"""Votes and cascades: choose their settings on dev, then run them once on test.
+"""Votes and cascades: choose their settings on dev, then run them on test.
 
 python benchmarks/ensembles.py [tbdense] [matres]
 

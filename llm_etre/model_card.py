@@ -9,7 +9,7 @@ ON_NEWS = "That was measured on news with marked events; on other text it may do
 @dataclass(frozen=True)
 class ModelCard:
     model: str
-    score: str = "Its score has not been measured; the models that have were measured on news."
+    score: str = "Its score has not been measured."
     advice: str = CHECK
 
     def __str__(self) -> str:

@@ -64,6 +64,8 @@ class Design:
         residuals = scores - f1.mean(1)[:, None, None] * sizes
         gains = np.asarray(signs) @ residuals.mean(0)
         low, high, p = _sign_flips(gains, sizes.mean((0, 1)))
+        if low is not None and high is not None:  # few documents can stretch it past what is possible
+            low, high = max(low, -50 * len(signs)), min(high, 50 * len(signs))
         return Contrast(f1.mean(0).tolist(), float(f1.mean(0) @ signs), low, high, p, len(matches))
 
     def _matches(self, corners: Sequence[Levels]) -> Iterator[tuple[int, ...]]:

@@ -376,7 +376,6 @@ def test_every_output(cli, draw):
         'e1 "packed" BEFORE e4 "rained" (inferred)',
         "openai:m",
         "not been measured",
-        "news",
         "--sheet",
         "\\x1b",
     ):

@@ -1,12 +1,15 @@
 """Pins, dates and predictions as one order, in which each outranks the next."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
+from itertools import chain
 from zlib import crc32
 
 import numpy as np
 
 from llm_etre.algebra import RELATIONS, VAGUE, PointRelation, Scheme
-from llm_etre.algebra.order import SIGN, Edge, PointOrder, edges_of, signs_of, start
+from llm_etre.algebra.order import SIGN, Edge, PointOrder, edges_of, end, signs_of, start
 from llm_etre.annotations import Factuality
 from llm_etre.documents import Span
 from llm_etre.model_card import ModelCard
@@ -120,11 +123,21 @@ def _leanings(predictions: Sequence[Prediction], numbers: Mapping[Span, int]) ->
 
 def _direct(settled: Settled, pins: Sequence[Pinned], events: int) -> list[bool]:
     """Whether each does not follow from the others. Of those that imply each other, the surer ones stay."""
+    pinned = [edge for pin in pins for edge in pin.edges]
+    # Most follow from two strict edges, which is quick to see, and leaves a sparse order to search.
+    later, earlier = defaultdict[int, set[int]](set), defaultdict[int, set[int]](set)
+    for a, b, strict in chain(pinned, *(edges for _, edges in settled)):
+        if strict:
+            later[a].add(b)
+            earlier[b].add(a)
+    for event in range(events):
+        later[start(event)].add(end(event))
+        earlier[end(event)].add(start(event))
+    rest = [[edge for edge in edges if later[edge[0]].isdisjoint(earlier[edge[1]])] for _, edges in settled]
+
     stated, is_direct = PointOrder(events), []
-    stated.add(
-        edge for edges in (*(pin.edges for pin in pins), *(own for _, own in settled)) for edge in edges
-    )
-    for _, edges in reversed(settled):
+    stated.add(chain(pinned, *rest))
+    for edges in reversed(rest):
         stated.remove(edges)
         is_direct.append(not all(stated.implies(edge, PATIENCE) for edge in edges))
         if is_direct[-1]:
@@ -145,13 +158,21 @@ def _further_edges(prediction: Prediction, numbers: Mapping[Span, int]) -> Itera
 def _predicted(
     prediction: Prediction, edges: Sequence[Edge], numbers: Mapping[Span, int], is_direct: bool
 ) -> Relation:
-    pair, alone = prediction.pair, PointOrder(2)
+    pair = prediction.pair
     renumbered = {numbers[pair.first.span]: 0, numbers[pair.second.span]: 2}
-    alone.add((renumbered[a // 2] + a % 2, renumbered[b // 2] + b % 2, strict) for a, b, strict in edges)
-    points = {point: r for point, r in alone.relations(0, 1).items() if r is not PointRelation.VAGUE}
+    points = _settled_by(
+        tuple((renumbered[a // 2] + a % 2, renumbered[b // 2] + b % 2, s) for a, b, s in edges)
+    )
     source = "repaired" if prediction.status is Status.REPAIRED else "model"
     answer = prediction.label, points, prediction.confidence
     return Relation(pair.first, pair.second, *answer, source, prediction.reason, is_direct)
+
+
+@cache
+def _settled_by(edges: tuple[Edge, ...]) -> Mapping[str, PointRelation]:
+    """The point relations of events 0 and 1 that these edges give. Few such sets occur."""
+    (alone := PointOrder(2)).add(edges)
+    return {point: r for point, r in alone.relations(0, 1).items() if r is not PointRelation.VAGUE}
 
 
 def _pinned(pin: Pinned, order: PointOrder, numbers: Mapping[Span, int], scheme: Scheme) -> Relation:

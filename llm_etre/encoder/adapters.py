@@ -36,12 +36,13 @@ def is_adapter(name: str) -> bool:
     return name.endswith((_DOWN, _UP))
 
 
-def merged(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """A state dict with each adapter added to its layer's weight, in fp32."""
+def merged(tensors: Mapping[str, Tensor], dtype: torch.dtype = torch.float32) -> dict[str, Tensor]:
+    """A state dict with each adapter added to its layer's weight. The sum is taken in fp32."""
     plain = {name.replace(".base_layer.", "."): t for name, t in tensors.items() if not is_adapter(name)}
     for layer in (name.removesuffix(_DOWN) for name in tensors if name.endswith(_DOWN)):
         up, down = tensors[layer + _UP].float(), tensors[layer + _DOWN].float()
-        plain[f"{layer}.weight"] = torch.addmm(plain[f"{layer}.weight"].float(), up, down, alpha=SCALE)
+        weight = torch.addmm(plain[f"{layer}.weight"].float(), up, down, alpha=SCALE)
+        plain[f"{layer}.weight"] = weight.to(dtype)
     return plain
 
 

@@ -84,7 +84,7 @@ def load_network(checkpoint: Checkpoint, folder: Path, device: str, dtype: torch
     if base := checkpoint.base_source():
         with fetching_base(checkpoint):
             encoder, tokenizer = _pretrained(base)
-        tensors = adapters.merged(_encoder_tensors(encoder) | load_tensors(folder / ADAPTER)[0])
+        tensors = adapters.merged(_encoder_tensors(encoder) | load_tensors(folder / ADAPTER)[0], dtype)
     else:
         (encoder, tokenizer), tensors = _bare(folder, dtype), load_tensors(folder / WEIGHTS)[0]
     network = Network(encoder, tokenizer, checkpoint)
@@ -113,7 +113,9 @@ def _load_fitting(network: Network, tensors: Mapping[str, Tensor]) -> None:
 def _pretrained(source: Source) -> tuple[Any, Any]:
     options: dict[str, Any] = source.load_options()
     with loading(source.name):
-        tokenizer = transformers.AutoTokenizer.from_pretrained(source.location, **options)
+        # By name, a tokenizer asks the hub on every run.
+        place = source.folder if (source.folder / "tokenizer.json").is_file() else source.location
+        tokenizer = transformers.AutoTokenizer.from_pretrained(place, **options)
         encoder, report = transformers.AutoModel.from_pretrained(
             source.location, dtype=torch.float32, output_loading_info=True, **options
         )

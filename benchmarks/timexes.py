@@ -15,7 +15,8 @@ an equal value, and each gold expression is matched once. All three sides' value
 - TIMEX3 marks a range's two ends apart, so ours is split where its words have two ends ("8 to 19 April").
 - Ages and numbered times are durations in TIMEX3. Ours are left out, as HeidelTime's durations are.
 - Any other value, such as PRESENT_REF, must be the same string. We never give one, so these count against
-  us, as do our expressions that have no value.
+  us, as do our expressions that have no value. The column "on the calendar" is the value F1 without the
+  gold expressions of this kind.
 """
 
 import argparse
@@ -156,6 +157,13 @@ def matches(found, gold):
     return spans, values
 
 
+def on_calendar(found, gold):
+    """Without the gold expressions that name no date or time of day, and without what was found there."""
+    others = [time for time in gold if not re.match(r"-?\d{4}|T\d", time[2])]
+    kept = [time for time in found if not any(time[0] < end and start < time[1] for start, end, _ in others)]
+    return kept, [time for time in gold if time not in others]
+
+
 def main():
     systems = {"llm-etre": ours, "heideltime": heideltime}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
@@ -173,7 +181,7 @@ def main():
     for corpus, (paths, _) in corpora.items():
         if not paths:
             parser.error(f"found no .tml files of {corpus}")
-    print("corpus,system,gold,span F1,value precision,value recall,value F1,words a second")
+    print("corpus,system,gold,span F1,value precision,value recall,value F1,on the calendar,words a second")
     for system in options.systems:
         tag = systems[system]()
         for corpus, (paths, genre) in corpora.items():
@@ -183,8 +191,11 @@ def main():
                 times, seconds = tag(article)
                 sizes = len(article.gold), len(times), len(article.text.split())
                 rows.append((*sizes, *matches(times, article.gold), seconds))
-            gold, found, words, spans, values, seconds = map(sum, zip(*rows, strict=True))
+                own, wanted = on_calendar(times, article.gold)
+                rows[-1] += (matches(own, wanted)[1], len(own) + len(wanted))
+            gold, found, words, spans, values, seconds, dated, datable = map(sum, zip(*rows, strict=True))
             scores = (2 * spans, gold + found), (values, found), (values, gold), (2 * values, gold + found)
+            scores += ((2 * dated, datable),)
             speed = round(words / seconds) if seconds > 0 else ""  # too short to tell from the start-up
             print(
                 corpus,

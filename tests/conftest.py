@@ -1,6 +1,7 @@
 import csv
 import io
 import os
+import signal
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from llm_etre.cli import main
 DEMO_PAIRS = PACKAGE / "demo" / "pairs.csv"
 SENTENCE = "She <e1>packed</e1>, then <e2>left</e2>."
 _DATA = os.environ.get("LLM_ETRE_DATA") and Path(os.environ["LLM_ETRE_DATA"]).resolve()
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job starts with it ignored
 
 
 @pytest.hookimpl(wrapper=True)

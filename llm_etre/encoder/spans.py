@@ -15,7 +15,7 @@ from llm_etre.layout import line_starts
 POSSIBLE = 0.1  # the probability at which a token may go on a time expression
 REACH = 6  # tokens by which one may grow on each side
 _WORD = re.compile(r"[\w\u0300-\u036f]+(?:[-/'\u2019](?!s\b)[\w\u0300-\u036f]+)*")
-_WORD_OR_NUMBER = re.compile(r"[^\W\d_]+|\d+(?:[.:/]\d+)*")
+_WORD_OR_NUMBER = re.compile(r"[^\W\d_]+|\d+(?:[.:/]\d+)*(?:s\b)?")
 _TRIMMED = re.compile(r"(?s)['\u2019]?\w(?:.*[\w.)\]])?")  # without a bullet, a heading's mark or a comma
 
 

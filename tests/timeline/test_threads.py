@@ -26,7 +26,7 @@ class Confused(Labelled):
             replace(timex, value=None, references=[Reference(time, Direction.SAME, 1.0)])
             for timex, time in zip(annotation.timexes, times, strict=True)
         ]
-        wrong = [TimeLink(n, DOCUMENT_DATE, LinkKind.STARTS_IN, 0.9) for n in range(len(annotation.events))]
+        wrong = [TimeLink(n, DOCUMENT_DATE, LinkKind.STARTS_IN, 0.99) for n in range(len(annotation.events))]
         return [replace(annotation, timexes=timexes, links=[*annotation.links, *wrong])]
 
 

@@ -13,7 +13,7 @@ from llm_etre.evaluation import statistics
 from llm_etre.evaluation.runs import Comparison, Run
 
 # What training brought about follows from the recipe, and its data is known by name.
-_OUTCOMES = {"run", "epoch", "history", "corpora"}
+_OUTCOMES = {"run", "epoch", "history", "corpora", "threshold", "equal_threshold", "weights"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +73,7 @@ def alike(runs: Sequence[Run], *varying: str) -> list[list[Run]]:
             return list(map(without, settings))
         if not isinstance(settings, dict):
             return settings
-        ignored = {*varying, *((*_OUTCOMES, "threshold", "weights") if "recipe" in settings else ())}
+        ignored = {*varying, *(_OUTCOMES if "recipe" in settings else ())}
         if settings.get("strategy_settings", {}).get("shots"):
             ignored.add("templates")  # their hash covers the examples, which the seed draws
         if settings.get("selection") == "balanced":

@@ -1,6 +1,8 @@
 """What a report concludes about seeds, systems and replies that were cut short."""
 
+import json
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -125,3 +127,14 @@ def test_a_changed_strategy_gets_no_figure_from_the_paper(cli, server, corpora):
     cli("run", "e.toml")
     board = {row["run"]: row["published_f1"] for row in write_report("e").tables["leaderboard"]}
     assert (board["m.paper"], board["m.words"], board["m.template"]) == (33.4, None, None)
+
+
+def test_an_encoders_seeds_are_one_system_whatever_thresholds_they_fitted():
+    folder = Path(shutil.copytree(Path(__file__).parents[2] / "results" / "table3", "runs"))
+    before = write_report(folder, "before").tables["low_data"]
+    manifest = json.loads((folder / "manifest.json").read_text())
+    for number, cell in enumerate(manifest["cells"].values()):
+        cell["predictor"]["equal_threshold"] = number / 100
+    (folder / "manifest.json").write_text(json.dumps(manifest))
+    assert write_report(folder, "after").tables["low_data"] == before
+    assert all(point["f1_sd"] for point in before)

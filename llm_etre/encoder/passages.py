@@ -31,6 +31,7 @@ class Tokenised:
     ids: list[int]
     starts: list[int]  # each token's offsets in the document's text
     ends: list[int]
+    lines: list[int]  # the offsets of the lines that the writer began
     sentences: list[int]  # the tokens that start a sentence or a line
     passages: list[Passage]
 
@@ -59,7 +60,7 @@ def tokenise(documents: Sequence[Document], tokenizer: Any, length: int) -> list
         starts, ends = places[offsets[:, 0]].tolist(), (places[offsets[:, 1] - 1] + 1).tolist()
         breaks = {*document.sentence_starts, *lines[row]}
         cuts = sorted({bisect_right(ends, offset) for offset in breaks} | {0, len(ids)})
-        tokenised.append(Tokenised(ids, starts, ends, cuts, _passages(cuts, length)))
+        tokenised.append(Tokenised(ids, starts, ends, lines[row], cuts, _passages(cuts, length)))
     return tokenised
 
 

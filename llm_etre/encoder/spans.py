@@ -10,7 +10,6 @@ from llm_etre.dates.normaliser import is_understood
 from llm_etre.documents import Span
 from llm_etre.encoder.passages import Tokenised
 from llm_etre.encoder.reading_heads import BEGINS, INSIDE, OUTSIDE
-from llm_etre.layout import line_starts
 
 POSSIBLE = 0.1  # the probability at which a token may go on a time expression
 REACH = 6  # tokens by which one may grow on each side
@@ -36,7 +35,7 @@ def timex_spans(text: str, tokenised: Tokenised, tags: np.ndarray) -> list[Span]
     An expression never shrinks to a part that can be read, since that part's value may be wrong.
     """
     goes_on = np.append(False, (tags[1:, INSIDE] > POSSIBLE) & (tags[:-1, OUTSIDE] < 1 - POSSIBLE))
-    goes_on[[tokenised.token_at(offset) for offset in line_starts(text)]] = False
+    goes_on[[tokenised.token_at(offset) for offset in tokenised.lines]] = False
     spans: list[Span] = []
     for first, last in _runs(tags):
         left, right = first, last

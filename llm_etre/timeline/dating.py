@@ -62,8 +62,7 @@ def event_times(
         start, end, before, after = (values[link.time] if link else None for link in chosen.values())
         if end and end.is_range and start == end:  # it lasts the whole range
             start, end = end.first, end.last
-        if start and end and (end.scale != start.scale or end.end <= start.start or end.holds(start)):
-            end = None
+        end = _end_after(start, end)
         surest = next(filter(None, chosen.values()), None)
         bounds = (None, None) if start else (before, after)
         times.append(
@@ -90,10 +89,16 @@ def stated_times(annotation: Annotation) -> list[EventTime]:
         stated += [each.value for each in (start, end, dates.before, dates.after) if each]
         named = next((spans[each] for each in stated if each in spans), [])
         span = min(named, key=lambda span: abs(span[0] - offset), default=None)
-        if start and end and (end.scale != start.scale or end.end <= start.start or end.holds(start)):
-            end = None
+        end = _end_after(start, end)
         times.append(EventTime(start, end, dates.before, dates.after, span, 1.0 if span else SURE_LINK))
     return times
+
+
+def _end_after(start: Period | None, end: Period | None) -> Period | None:
+    """The end, unless it contradicts the start or says no more than the start does."""
+    if start and end and (end.scale != start.scale or end.end <= start.start or end.holds(start)):
+        return None
+    return end
 
 
 def _finest(links: Sequence[TimeLink], values: Sequence[Period | None]) -> TimeLink | None:

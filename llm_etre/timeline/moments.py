@@ -6,12 +6,12 @@ from itertools import pairwise
 import numpy as np
 
 from llm_etre.algebra.order import Edge, PointOrder, end, start
+from llm_etre.dates.arithmetic import DAY, HOUR
 from llm_etre.dates.periods import CALENDAR, CLOCK, YEARLESS, Period
 from llm_etre.timeline.reading import Reading
 
 Moment = tuple[str, int]  # a scale, and a time on it
-HOUR = 3600
-HALF_YEAR = 183 * 24 * HOUR
+HALF_YEAR = 183 * DAY
 
 
 class Moments:

@@ -21,10 +21,8 @@ from llm_etre.layout import stands_alone
 Distribution = Mapping[Period | None, float]  # None: it has no value
 
 KEPT = 4  # values of an expression
-LIKELY, SURE = (
-    0.3,
-    0.6,
-)  # what a value needs at all, and what it needs to win over a longer time that holds it
+LIKELY = 0.3  # what a value needs at all
+SURE = 0.6  # what it needs to win over a longer time that holds it
 NO_VALUE = 0.5  # the weight of a reference from which no value follows
 BORROWED = 0.5  # the weight of an earlier month, in the place of a reference that has no value
 STEP_DECAY, ANCHOR_DECAY = 0.2, 1.5  # powers of the distance from the reference, and from a full date
@@ -47,10 +45,11 @@ def resolve(
     }
     ranges = {number: both for number, both in ranges.items() if _is_range(both, order)}
     chain = _Chain([words[n + (n in ranges)] for n in range(len(words))], timexes, written, order)
+    datelines = [None if written else _dateline(text, timex.span, order) for timex in timexes]
     for _ in range(2):
         chain.values[DOCUMENT_DATE] = {written: 1}
         for number, timex in enumerate(timexes):
-            if not written and (day := _dateline(text, timex.span, order)):
+            if day := datelines[number]:
                 chain.values[DOCUMENT_DATE] = {day: 1}
             chain.update(number, timex.references)
     resolved = []
@@ -137,9 +136,8 @@ class _Chain:
     def _nearness(self, number: int, value: Period) -> float:
         place = bisect_left(self._anchors, number, key=lambda anchor: anchor[0])
         around = [
-            (anchor, 1 / (1 + abs(n + 0.5 - place)))
+            (self._anchors[n][1], 1 / (1 + abs(n + 0.5 - place)))
             for n in range(max(0, place - ANCHORS), min(len(self._anchors), place + ANCHORS))
-            for anchor in [self._anchors[n][1]]
         ] + ([(self._written, self._topicality)] if self._written else [])
         return sum(w * (1 + _gap(value, anchor) / ANCHOR_REACH) ** -ANCHOR_DECAY for anchor, w in around) or 1
 

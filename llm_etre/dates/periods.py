@@ -9,6 +9,8 @@ import numpy as np
 from llm_etre.errors import InputError
 
 CALENDAR, CLOCK, YEARLESS = "calendar", "clock", "yearless"
+UNDERSPECIFIED = "underspecified"
+REFS = ("PAST_REF", "PRESENT_REF", "FUTURE_REF")  # TIMEX3's values for "recently", "now" and "soon"
 _COUNT = re.compile(r"(age|second|minute|hour|day|week|month|year) (-?\d{1,9})")
 _ISO = re.compile(r"(-?\d{4}(?:-\d\d){0,2})?(T\d\d(?::\d\d){0,2})?(Z|[+-]\d\d:\d\d)?")
 
@@ -18,7 +20,7 @@ class Period:
     """From `start` up to but not including `end`. Only periods of one scale can be compared."""
 
     value: str  # as in the markup: 2024-03, 2024-03-02T14:05Z, T14:05, 1990/1999 or age 25
-    scale: str  # CALENDAR, CLOCK, YEARLESS (as --03-02), or the unit of a count
+    scale: str  # CALENDAR, CLOCK, YEARLESS (as --03-02), UNDERSPECIFIED, or the unit of a count
     start: int  # seconds since 1970 or since midnight, on the local clock; or the count
     end: int
     zone: int | None = None  # seconds ahead of UTC
@@ -61,6 +63,8 @@ def period(value: str) -> Period:
 
 
 def _single(value: str) -> Period:
+    if value in REFS:
+        return Period(value, UNDERSPECIFIED, REFS.index(value), REFS.index(value) + 1)
     if count := _COUNT.fullmatch(value):
         return Period(value, count[1], int(count[2]), int(count[2]) + 1)
     try:

@@ -23,7 +23,7 @@ bench: .venv/installed
 # Rebuilds the bundled model, in about an hour on one core. TDG names a copy of the Wikinews source, or else it is fetched.
 model: .venv/installed
 	$(BIN)/python corpus/wikinews.py $(TDG)
-	$(BIN)/llm-etre train corpus/train --dev corpus/dev --base FacebookAI/roberta-base --epochs 5 --batch-tokens 512 \
+	$(BIN)/llm-etre train corpus/train --dev corpus/dev --base FacebookAI/roberta-base --epochs 4 --batch-tokens 512 \
 		--learning-rate 8e-4 --head-learning-rate 1.5e-3 --fraction $(FRACTION) -o local_models/general-$(FRACTION)
 	[ $(FRACTION) != 1 ] || cp local_models/general-1/adapter.safetensors local_models/general-1/encoder.json llm_etre/encoder/general/
 

@@ -1,6 +1,6 @@
 """Each feature through the command line and through Python, on one pair, a test set and ten times that.
 
-    python benchmarks/features.py [CHECKPOINT] [--features load score ...] [--sizes 1 837 8370]
+    python benchmarks/features.py [CHECKPOINT] [--features load ...] [--sizes 1 837 8370] [--dtype float32]
 
 The test set is MATRES's, on which no kernel or batch size was chosen. Its copies differ in every sentence.
 CHECKPOINT is the bundled model by default. Every cell has its own process and an empty store.
@@ -9,6 +9,7 @@ The command line's time includes starting and loading the model; Python's follow
 
 import argparse
 import json
+import os
 import re
 import resource
 import sys
@@ -20,6 +21,8 @@ from common import measured, timed
 MODEL, BASE = "hf:flan-t5-small", "FacebookAI/roberta-base"
 FEATURES = ("load", "render", "score", "causal", "generate", "api", "train", "encoder", "report", "timeline")
 PEERS = {"load": "tieval", "render": "the harness", "api": "the harness", "report": "SciPy"}
+DTYPE = "BENCHMARK_DTYPE"  # the variable that takes --dtype to each cell's process
+HAVE_DTYPE = ("score", "causal", "generate", "train", "encoder", "timeline")
 PROMPTS = {
     "render": {"model": MODEL, "strategy": "unified"},
     "score": {"model": MODEL, "strategy": "both-orders"},
@@ -33,6 +36,10 @@ PROMPTS = {
     },
     "api": {"model": "openai:m", "strategy": "both-orders", "concurrency": 64},
 }
+
+
+def dtype():
+    return os.environ.get(DTYPE, "auto")
 
 
 def write_inputs(folder, size):
@@ -97,7 +104,7 @@ def in_python(feature, folder, encoder, url):
 
     corpus, out = llm_etre.load_corpus(folder / "pairs"), folder / f"python-{feature}"
     if feature in PROMPTS:
-        settings = PROMPTS[feature] | ({"base_url": url} if feature == "api" else {})
+        settings = PROMPTS[feature] | ({"base_url": url} if feature == "api" else {"dtype": dtype()})
         predictor = llm_etre.PromptPredictor(scheme=corpus.scheme, progress=False, **settings)
         ask = predictor.estimate if feature == "render" else predictor.predict
         ask([llm_etre.Pair.from_marked("She <e1>packed</e1>, then <e2>left</e2>.")])
@@ -133,11 +140,12 @@ def with_encoder(feature, folder, encoder, corpus, out):
     from llm_etre import EncoderPredictor, make_timeline, make_timelines, save_timelines, train_encoder
 
     if feature != "train":
-        predictor = EncoderPredictor(encoder, scheme=corpus.scheme, progress=False)
+        predictor = EncoderPredictor(encoder, scheme=corpus.scheme, dtype=dtype(), progress=False)
         make_timeline("She packed on 1 May 2020, then left.", predictor)
     with encoder_operations() as counts:
         if feature == "train":
-            trained = train_encoder(folder / "train", out, dev=folder / "dev.csv", base=BASE, epochs=1)
+            recipe = {"base": BASE, "epochs": 1, "dtype": dtype()}
+            trained = train_encoder(folder / "train", out, dev=folder / "dev.csv", **recipe)
             seconds = trained.checkpoint.history[0]["seconds"]
         elif feature == "encoder":
             seconds = timed(lambda: predictor.predict(corpus.pairs))[1]
@@ -164,14 +172,13 @@ def peak_rate():
 
     from llm_etre.runtime.hardware import choose_dtype
 
-    print(matmul_peak(getattr(torch, choose_dtype("cpu"))))
+    print(matmul_peak(getattr(torch, choose_dtype("cpu") if dtype() == "auto" else dtype())))
 
 
 def cell(feature, folder, encoder, url):
     stores = ({"LLM_ETRE_STORE": str(folder / f"store-{feature}-{door}")} for door in ("cli", "python"))
-    _, seconds, megabytes = measured(
-        "-m", "llm_etre", *command(feature, folder, encoder, url), **next(stores)
-    )
+    arguments = command(feature, folder, encoder, url) + ["--dtype", dtype()] * (feature in HAVE_DTYPE)
+    _, seconds, megabytes = measured("-m", "llm_etre", *arguments, **next(stores))
     line = measured(__file__, "python", feature, folder, encoder, url, **next(stores))[0]
     return seconds, megabytes, *json.loads(line)
 
@@ -195,7 +202,9 @@ def main():
     parser.add_argument("checkpoint", nargs="?", default="general")
     parser.add_argument("--features", nargs="+", default=FEATURES, choices=FEATURES)
     parser.add_argument("--sizes", nargs="+", type=int, default=[1, 837, 8370])
+    parser.add_argument("--dtype", default="auto")
     args, cells, peaks = parser.parse_args(), {}, []
+    os.environ[DTYPE] = args.dtype
     with tempfile.TemporaryDirectory() as scratch, MockServer() as server:
         server.script = lambda body: "before"
         for size in args.sizes:

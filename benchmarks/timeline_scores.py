@@ -115,6 +115,17 @@ def time_spans(path):
     return spans
 
 
+def timebank_links(path):
+    """The events that TimeBank's own annotators put within a time."""
+    root, links = etree.parse(path), set()
+    events = {each.get("eiid"): each.get("eventID") for each in root.iter("MAKEINSTANCE")}
+    for link in (each.attrib for each in root.iter("TLINK")):
+        if link["relType"] in ("SIMULTANEOUS", "INCLUDES" if "timeID" in link else "IS_INCLUDED"):
+            event = link.get("eventInstanceID") or link.get("relatedToEventInstance")
+            links.add((events.get(event), link.get("timeID") or link.get("relatedToTime")))
+    return links
+
+
 def meets(one, other):
     return bool(one and other) and one[0] < other[1] and other[0] < one[1]
 
@@ -127,20 +138,22 @@ def event_times(model, split):
     rows = [
         line.split() for line in (data_folder() / "tbdense/TimebankDense.T3.txt").read_text().splitlines()
     ]
-    found, gold, vague = set(), set(), set()
+    found, gold, vague, by_people = set(), set(), set(), set()
     texts = [Text(name, each.text, None, each.events) for name, each in zip(names, documents, strict=True)]
     for name, path, links in zip(names, paths, linked(model, texts), strict=True):
-        times = time_spans(path)
+        times, within = time_spans(path), timebank_links(path)
         for _, first, second, label in (row for row in rows if row[0] == name):
             event, time, inside = (second, first, "i") if first[0] == "t" else (first, second, "ii")
             if event[0] == "e" and time in times:
                 gold |= {(name, event, time)} if label in (inside, "s") else set()
                 vague |= {(name, event, time)} if label == "v" else set()
+                by_people |= {(name, event, time)} if (event, time) in within else set()
                 found |= {
                     (name, event, time) for id, span in links if id == event and meets(span, times[time])
                 }
     definite = {"precision without vague rows": f1_of(found - vague, gold)["precision"]}
     yield f"tbdense:{split}, event within a time", f1_of(found, gold) | definite
+    yield f"tbdense:{split}, the same by TimeBank's annotators", f1_of(by_people, gold)
 
 
 def tdg(model, split):

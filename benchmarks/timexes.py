@@ -11,12 +11,11 @@ an equal value, and each gold expression is matched once. All three sides' value
 - Weeks, weekends, seasons, quarters, halves, decades and centuries become ranges, as in docs/markup.md.
   2013-WI is the winter that starts in 2013.
 - Parts of the day (TMO, TNI), zones, seconds and unknown endings (1971-XX-XX) are left out,
-  and so is TIMEX3's `mod`.
+  and so is TIMEX3's `mod`. Ours has that in its value, so "the end of 1944" goes back from 1944-12 to 1944.
 - TIMEX3 marks a range's two ends apart, so ours is split where its words have two ends ("8 to 19 April").
 - Ages and numbered times are durations in TIMEX3. Ours are left out, as HeidelTime's durations are.
-- Any other value, such as PRESENT_REF, must be the same string. We never give one, so these count against
-  us, as do our expressions that have no value. The column "on the calendar" is the value F1 without the
-  gold expressions of this kind.
+- Any other value, such as PRESENT_REF, must be the same string. Where we give no value, or no year, that is
+  TIMEX3's XXXX. The column "on the calendar" is the value F1 without the gold expressions of this kind.
 """
 
 import argparse
@@ -33,12 +32,13 @@ from lxml import etree
 from llm_etre.corpora.benchmarks import data_folder
 from llm_etre.dates.arithmetic import DAY, nth, span
 from llm_etre.dates.normaliser import Direction, normalise
-from llm_etre.dates.periods import CALENDAR, CLOCK, period
+from llm_etre.dates.periods import CALENDAR, CLOCK, UNDERSPECIFIED, YEARLESS, period
 from llm_etre.metrics import percent
 
 MONTHS = {"SP": (3, 3), "SU": (6, 3), "FA": (9, 3), "WI": (12, 3), "H1": (1, 6), "H2": (7, 6)}  # first, count
 MONTHS |= {f"Q{n + 1}": (3 * n + 1, 3) for n in range(4)}
 TWO_ENDS = re.compile(r"\s(?:to|and|or|until|through)\s|[-/\u2013]")
+MOD = re.compile(r"(?i)^(?:the )?(?:end of |(?:early|mid|late)[- ](?=\d{4}s))")
 
 
 class Article(NamedTuple):
@@ -99,9 +99,13 @@ def ours():
 def as_timex3(time, text):
     (start, end), value = time.span, time.value
     if not value:
-        return [(start, end, None)]
+        return [(start, end, "XXXX")]
+    if value.scale in (UNDERSPECIFIED, YEARLESS):
+        return [(start, end, re.sub("^-", "XXXX", value.value))]
     if value.scale not in (CALENDAR, CLOCK):
         return []
+    if (bare := MOD.sub("", text[start:end])) != text[start:end]:
+        value = normalise(bare, value.first, Direction.SAME) or value
     if not value.is_range:
         return [(start, end, comparable(value.value))]
     for gap in TWO_ENDS.finditer(text, start, end):

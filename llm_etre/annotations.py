@@ -84,6 +84,7 @@ class Annotation:
     labels: Sequence[str]
     coreference: np.ndarray  # (pairs,): the probability that both are mentions of one event
     usage: Usage = field(default_factory=Usage)
+    underspecified: Sequence[Timex] = ()  # such as "now": no link and no reference leads to them
     # The rest are a server's.
     dates: Sequence[EventDates] = ()  # by event, in place of links
     passages: Sequence[PassageResult] = ()

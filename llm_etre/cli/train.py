@@ -34,6 +34,9 @@ def train(
     frozen: Annotated[float | None, Option(help="The share of layers that is not trained.")] = None,
     context: Annotated[int | None, Option(metavar="N", help="Sentences on each side.")] = None,
     tau: Annotated[float | None, Option(help="The temperature of the paper's unified head.")] = None,
+    distillation: Annotated[
+        float | None, Option(help="How firmly the base's own answers are kept; 0 lets them go.")
+    ] = None,
     fraction: Annotated[float | None, Option(help="Train on this share of the pairs.")] = None,
     seed: int | None = None,
     device: Annotated[str, Option(help="auto, cuda, cuda:N, mps or cpu.")] = "auto",
@@ -47,7 +50,7 @@ def train(
 
     recipe = given(base=base, head=head, encoding=encoding, epochs=epochs, patience=patience, seed=seed)
     recipe |= given(batch_size=batch_size, learning_rate=learning_rate, head_learning_rate=head_learning_rate)
-    recipe |= given(frozen=frozen, context=context, tau=tau, fraction=fraction)
+    recipe |= given(frozen=frozen, context=context, tau=tau, distillation=distillation, fraction=fraction)
     recipe |= given(rank=rank, passage_tokens=passage_tokens, batch_tokens=batch_tokens)
     checkpoint = train_encoder(
         corpora,

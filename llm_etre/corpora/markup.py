@@ -13,7 +13,7 @@ from llm_etre._util.files import read_text
 from llm_etre.algebra import POINTS, RELATIONS, Scheme
 from llm_etre.algebra.ranges import ANYWHERE, Range, range_relations
 from llm_etre.annotations import EventDates, Factuality, Timex
-from llm_etre.dates.periods import Period, period
+from llm_etre.dates.periods import REFS, Period, period
 from llm_etre.documents import Corpus, Document, Event, nearby_pairs
 from llm_etre.errors import InputError
 
@@ -148,6 +148,8 @@ def event_label(fields: Sequence[str]) -> EventLabel:
     match = _DATE.fullmatch(date)
     assert match
     after, before, opens, closes = (period(value) if value else None for value in match.groups())
+    if any(ref in date for ref in REFS):
+        raise InputError(f"{date} is no date for an event; leave the field empty")
     if opens and closes and starts == ends:  # a moment somewhere in that range
         opens, closes = period(date), None
     return EventLabel(starts, ends, FACTUALITY[code.lower()], EventDates(opens, closes, before, after), *id)

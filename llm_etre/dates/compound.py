@@ -101,7 +101,10 @@ def _part_of_day(parser: Parser, text: str) -> Expression:
     return day
 
 
-@rule(rf"(?:last |this |next |today |yesterday |tomorrow )?({WEEKDAY}) (?:- )?(\d.*|(?:{MONTH}) \d.*)")
+@rule(
+    r"(?:last |this |next |today |yesterday |tomorrow )?"
+    rf"({WEEKDAY}) (?:(?:-|{PART}) )?(\d.*|(?:{MONTH}) \d.*)"
+)
 def _weekday_and_date(parser: Parser, name: str, text: str) -> Expression:
     def check(day: Period) -> Period:
         # Earlier dates may be Julian.

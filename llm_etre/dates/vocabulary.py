@@ -36,7 +36,7 @@ _SYNONYMS = {
     "this month": "inst instant", "last month": "ult ultimo", "next month": "prox proximo",
     "to": "till til until through thru", "and": "& or",
     "": "about around approx approximately roughly some sometime circa c ca nearly almost just sharp "
-    "between during beginning start middle",
+    "between during beginning start middle very",
 }  # fmt: skip
 _WORDS = {word: spelling for spelling, words in _SYNONYMS.items() for word in words.split()}
 _WORDS |= {name + plural: name[:3] for name in MONTH_NAMES + DAY_NAMES for plural in ("", "s")}
@@ -69,6 +69,10 @@ _BEFORE_WORDS: _Spellings = [
     (r"(?<!the)(?<!this) past\b", " + "),
     (r"^(earlier|later)( on| in)? ", ""),
     (r"\bprior to\b", "before"),
+    (r"\b(?:first|last|opening|closing|final|early) (?:few )?(?:days|weeks|months) of\b", ""),
+    (r"^(?:the )?(?=(?:day|week|month|year)s (?:later|earlier|before|after|ago)\b)", "few "),  # not one
+    (r"\b(early|mid)[- ]to[- ](?=mid|late)", ""),
+    (r"\b(morning|afternoon|evening) hours\b", r"\1"),
     (r"\b(\d\d?),(\d{3})\b", r"\1\2"),
     (r"\b(\d\d?) to (?=\d)", r"\1 - "),  # "5 to 6" is a range, and "five to six" a time
     (r"\ban hour and a half\b", "90 minutes"),
@@ -89,7 +93,7 @@ _AFTER_WORDS: _Spellings = [
     (rf"\b(mid|early|late) -|(?<=\w) - (?=(?:{_UNIT}|before|old)\b)", r"\1 "),
     (r"\b(?:(?:early|small) hour|dawn|daybreak|sunrise)\b", "morning"),
     (r"\b(?:dusk|sunset|nightfall)\b", "evening"),
-    (r"\blatter(?= half)", "last"),
+    (r"\b(?:latter|last)(?= half (?!(?:1 )?hour))", "2th"),
     (rf"\ban?(?= (?:{_UNIT}|fortnight)\b)", "1"),
     (r"\b24:?00\b(?! bc| year)", "midnight"),
     (r"\b(?:mid|early|late|latter)\b(?: part\b)?(?! (?:' )?\d+s)", ""),

@@ -16,7 +16,7 @@ from llm_etre.encoder.inputs import Example
 from llm_etre.encoder.network import Network
 from llm_etre.encoder.passages import Tokenised
 from llm_etre.encoder.reading_heads import EVENT_TAGS, Contents
-from llm_etre.encoder.spans import event_spans, timex_spans
+from llm_etre.encoder.spans import event_spans, timex_spans, underspecified_times
 from llm_etre.predictions import Usage
 
 LEAST = 0.05  # the probability below which a link or a reference is dropped
@@ -102,11 +102,12 @@ def _annotation(
         ]
         if len(own_pairs := contents.pairs):
             pairs.append(contents.events[own_pairs])
-            output = network.relate([states], [contents.positions[own_pairs]]).cpu().numpy()
+            output = network.relate([states], [contents.positions[own_pairs]], decoder.scheme).cpu().numpy()
             coreference.append(reader.corefer(states, contents).sigmoid().cpu().numpy())
             points.append(point_marginals(output))
             probabilities.append(decoder.probabilities(output))
             labels += decoder.labels(output, probabilities[-1])
+    vague = {timex.span: timex for timex in underspecified_times(document.text, tokenised, timex_tags)}
     return Annotation(
         events,
         [EVENT_TAGS[1:][index] for index in event_tags[tokens, 1:].argmax(-1)],
@@ -118,4 +119,5 @@ def _annotation(
         labels,
         np.concatenate(coreference),
         Usage(len(passages), sum(len(states) for states, _ in read)),
+        [vague[span] for span in apart(list(vague), spans)],
     )

@@ -25,6 +25,7 @@ class TrainedScheme(Settings):
     labels: dict[str, Label]
     threshold: float | None = None
     equal_threshold: float = 0  # what a label that is its own mirror needs
+    has_offsets: bool = False  # whether the unified head has some weights for this scheme alone
 
     def build(self) -> Scheme:
         return Scheme(self.name, self.labels)
@@ -63,6 +64,12 @@ class Origin:
     source: Source | None
     checkpoint: Checkpoint | None = None
     folder: Path = Path()
+
+    def distils(self, recipe: Recipe) -> bool:
+        """Whether training goes on with this checkpoint's head, and keeps its answers."""
+        return bool(
+            self.checkpoint and self.checkpoint.recipe.is_joint and recipe.is_joint and recipe.distillation
+        )
 
 
 @contextmanager

@@ -1,7 +1,8 @@
 """From two events' states to the probabilities of labels, or of the 256 ways to relate their four points."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import combinations_with_replacement, product
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -9,6 +10,7 @@ from torch import Tensor, nn
 from llm_etre.algebra import POINTS, PointRelation, Scheme, mirror_answers, point_distributions
 from llm_etre.algebra.order import SIGN
 from llm_etre.algebra.points import STATE_ANSWERS, STATES
+from llm_etre.encoder.checkpoint import TrainedScheme
 from llm_etre.encoder.recipe import Recipe
 from llm_etre.errors import InputError
 
@@ -22,18 +24,22 @@ _LINE_RELATIONS = {
 }
 
 
-def make_head(recipe: Recipe, width: int, dropout: float, scheme: Scheme) -> "Head":
-    """`scheme` matters to a classifier alone."""
+def make_head(recipe: Recipe, width: int, dropout: float, schemes: Sequence[TrainedScheme]) -> "Head":
+    scheme = schemes[0].build()  # a classifier's
 
     def mlp(states: int, outputs: int) -> nn.Module:
         layers = nn.Linear(states * width, width), nn.GELU(), nn.Dropout(dropout), nn.Linear(width, outputs)
         return nn.Sequential(*layers)
 
+    if (recipe.encoding, recipe.head) == ("passage", "soft-logic"):
+        return PassagePointSorter(width, recipe.tau)
     if not recipe.is_symmetric:
         return Classifier(mlp, scheme) if recipe.head == "classifier" else TimePointSorter(mlp, recipe.tau)
     if recipe.encoding == "window":
         return SymmetricSorter(mlp) if recipe.head == "unified" else SymmetricClassifier(mlp, scheme)
-    return JointSorter(width) if recipe.head == "unified" else PassageClassifier(width, scheme)
+    if recipe.head == "classifier":
+        return PassageClassifier(width, scheme)
+    return JointSorter(width, [each.build() for each in schemes if each.has_offsets])
 
 
 class Head(nn.Module):
@@ -42,6 +48,10 @@ class Head(nn.Module):
     def project(self, states: Tensor) -> Tensor:
         """What is done once for an event, whatever its pairs."""
         return states
+
+    def answer(self, a: Tensor, b: Tensor, distance: Tensor, scheme: Scheme | None) -> Tensor:
+        output: Tensor = self(a, b, distance)
+        return output
 
     def likelihoods(self, output: Tensor, scheme: Scheme) -> Tensor:
         """(pairs, labels): what the loss takes the logarithm of."""
@@ -126,11 +136,14 @@ class PairMlp(nn.Module):
         nn.init.normal_(self.distance.weight, std=0.2)
 
     def forward(self, a: Tensor, b: Tensor, distance: Tensor, more: Tensor | float = 0) -> Tensor:
+        output: Tensor = self.output(self.features(a, b, distance, more))
+        return output
+
+    def features(self, a: Tensor, b: Tensor, distance: Tensor, more: Tensor | float = 0) -> Tensor:
         # Two classes for each doubling.
         size = (2 * (distance.abs() + 1).log2()).long().clamp(max=DISTANCES)
         hidden = self.hidden(torch.cat([a, b, a * b], -1)) + self.distance(DISTANCES + size * distance.sign())
-        output: Tensor = self.output(nn.functional.gelu(hidden + more))
-        return output
+        return nn.functional.gelu(hidden + more)
 
 
 class PassageHead(Head):
@@ -153,6 +166,29 @@ class PassageClassifier(PassageHead):
         return logits.softmax(-1)
 
 
+class PassagePointSorter(PassageHead, IndependentSorter):
+    """TimePointSorter on the other passage heads' inputs, so that the three compare fairly."""
+
+    def __init__(self, width: int, tau: float) -> None:
+        super().__init__(width, len(POINTS) * 2)
+        self.tau = tau
+
+    def forward(self, a: Tensor, b: Tensor, distance: Tensor) -> Tensor:
+        logits: Tensor = self.mlp(a, b, distance).unflatten(1, (-1, 2))
+        return (logits / self.tau).sigmoid()
+
+    likelihoods = TimePointSorter.likelihoods
+
+
+class Offsets(nn.Module):
+    """What one scheme adds to the unified head: corpora mean different things by Equal and Vague."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.hidden, self.prior = nn.Parameter(torch.zeros(WIDTH)), nn.Parameter(torch.zeros(len(STATES)))
+        self.output = nn.Parameter(torch.zeros(WIDTH, len(POINTS) * 4))
+
+
 class JointSorter(PassageHead):
     """One distribution over STATES: a state's logit is the sum of its four point relations', plus a prior.
 
@@ -163,8 +199,9 @@ class JointSorter(PassageHead):
     members: Tensor
     mirrors: Tensor
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, schemes: Sequence[Scheme]) -> None:
         super().__init__(width, len(POINTS) * 4)
+        self.offsets = nn.ModuleDict({scheme.fingerprint: Offsets() for scheme in schemes})
         answers = torch.tensor(STATE_ANSWERS, dtype=torch.float32)
         members = point_distributions(answers).flatten(1)  # (256, 16), with a 1 for each point's relation
         mirrored = point_distributions(mirror_answers(answers)).flatten(1)
@@ -172,11 +209,15 @@ class JointSorter(PassageHead):
         self.register_buffer("mirrors", (mirrored @ members.T).argmax(-1), persistent=False)
         self.prior = nn.Parameter(torch.tensor(list(map(_first_prior, STATES))) / (2 * PRIOR_SCALE))
 
-    def forward(self, a: Tensor, b: Tensor, distance: Tensor) -> Tensor:
-        ways = (a, b, distance), (b, a, -distance)
-        one, other = (self.mlp(*way) @ self.members.T + PRIOR_SCALE * self.prior for way in ways)
-        logits: Tensor = one + other[:, self.mirrors]
-        return logits.softmax(-1)
+    def answer(self, a: Tensor, b: Tensor, distance: Tensor, scheme: Scheme | None) -> Tensor:
+        own = dict(self.offsets).get(scheme.fingerprint) if scheme else None
+        one, other = (self._logits(*way, own) for way in ((a, b, distance), (b, a, -distance)))
+        return (one + other[:, self.mirrors]).softmax(-1)
+
+    def _logits(self, a: Tensor, b: Tensor, distance: Tensor, own: Any) -> Tensor:
+        features = self.mlp.features(a, b, distance, PRIOR_SCALE * own.hidden if own else 0)
+        points: Tensor = self.mlp.output(features) + (PRIOR_SCALE * features @ own.output if own else 0)
+        return points @ self.members.T + PRIOR_SCALE * (self.prior + (own.prior if own else 0))
 
     def likelihoods(self, output: Tensor, scheme: Scheme) -> Tensor:
         return output @ output.new_tensor(scheme.rules.table)

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
+from llm_etre.algebra import Scheme
 from llm_etre.encoder.checkpoint import Checkpoint
 from llm_etre.encoder.heads import make_head
 from llm_etre.encoder.inputs import Example, Inputs
@@ -25,19 +26,26 @@ PASS_COST = {"cpu": 80, "gpu": 4096}
 PASS_TOKENS = {"cpu": 2048, "gpu": 32768}
 BYTES_A_STATE = 128  # of a pass's memory, for each number of a token's state, with room to spare
 
+# Families whose tokens meet in attention alone, at positions that can be given: sequences can share a row.
+PACKABLE = {"bert", "roberta", "xlm-roberta"}
+
 
 class Network(nn.Module):
     def __init__(self, encoder: Any, tokenizer: Any, checkpoint: Checkpoint) -> None:
         super().__init__()
         recipe, width = checkpoint.recipe, encoder.config.hidden_size
         dropout = getattr(encoder.config, "hidden_dropout_prob", DROPOUT)
-        self.encoder, self.head = encoder, make_head(recipe, width, dropout, checkpoint.schemes[0].build())
+        self.encoder, self.head = encoder, make_head(recipe, width, dropout, checkpoint.schemes)
         self.reader = ReadingHeads(width) if checkpoint.annotates else None
         self.tagger = nn.Linear(width, 1) if checkpoint.finds_events else None
         # RoBERTa's positions start past its padding id.
         positions = getattr(getattr(encoder, "embeddings", None), "position_embeddings", None)
-        reserved = 0 if getattr(positions, "padding_idx", None) is None else encoder.config.pad_token_id + 1
-        self.inputs = Inputs(tokenizer, context_limit(encoder.config, tokenizer) - reserved, recipe)
+        is_shifted = getattr(positions, "padding_idx", None) is not None
+        self._first_position = encoder.config.pad_token_id + 1 if is_shifted else 0
+        self.inputs = Inputs(
+            tokenizer, context_limit(encoder.config, tokenizer) - self._first_position, recipe
+        )
+        self._packs = False
         self.autocast: torch.dtype | None = None
 
     @property
@@ -48,7 +56,8 @@ class Network(nn.Module):
         if self._hardware == "cpu":
             use_quick_dropout(self.encoder)
             if dtype == "bfloat16" and self.encoder.is_backend_compatible():
-                use_matmul_attention(self.encoder)
+                config = self.encoder.config
+                self._packs = use_matmul_attention(self.encoder) and config.model_type in PACKABLE
 
     def train(self, mode: bool = True) -> "Network":
         """Weights that stay as they are get no dropout: it would only add noise, and it is slow on a CPU."""
@@ -64,8 +73,16 @@ class Network(nn.Module):
         device, states = self.encoder.device, {}
         # One look-up for all passes: each would make a gradient the size of the vocabulary.
         tokens = torch.tensor([token for example in examples for token in example.tokens], device=device)
-        embedded = self.encoder.get_input_embeddings()(tokens).split([len(e.tokens) for e in examples])
+        joined, lengths = self.encoder.get_input_embeddings()(tokens), [len(e.tokens) for e in examples]
+        embedded = joined.split(lengths)
         with torch.autocast(device.type, self.autocast, enabled=self.autocast is not None):
+            if self._packs:
+                positions = torch.cat([torch.arange(length) for length in lengths]) + self._first_position
+                bounds = torch.tensor([0, *lengths]).cumsum(0)
+                output = self.encoder(
+                    inputs_embeds=joined[None], position_ids=positions[None], cu_seq_lens_q=bounds
+                )
+                return list(output[0][0].float().split(lengths))
             for rows in self._passes(examples):
                 padded = pad_sequence([embedded[row] for row in rows], batch_first=True)
                 mask = torch.arange(padded.shape[1]) < torch.tensor([[len(embedded[row])] for row in rows])
@@ -74,7 +91,7 @@ class Network(nn.Module):
                     states[row] = sequence[: len(embedded[row])]
         return [states[row] for row in range(len(examples))]
 
-    def relate(self, states: Sequence[Tensor], positions: Sequence[Any]) -> Tensor:
+    def relate(self, states: Sequence[Tensor], positions: Sequence[Any], scheme: Scheme | None) -> Tensor:
         """The head's output for all sequences' pairs. Each of `positions` is (pairs, 2) tokens of one."""
         lengths = np.cumsum([0, *map(len, states)])
         flat = np.concatenate(
@@ -85,14 +102,13 @@ class Network(nn.Module):
         )
         events = self.head.project(torch.cat(list(states))[used])
         first, second = pairs.unbind(1)
-        output: Tensor = self.head(events[first], events[second], used[second] - used[first])
-        return output
+        return self.head.answer(events[first], events[second], used[second] - used[first], scheme)
 
-    def answer(self, examples: Sequence[Example]) -> Iterator[tuple[list[int], np.ndarray]]:
+    def answer(self, examples: Sequence[Example], scheme: Scheme) -> Iterator[tuple[list[int], np.ndarray]]:
         """Yield pairs' indices with the head's probabilities."""
 
         def work(batch: Sequence[Example]) -> np.ndarray:
-            output = self.relate(self(batch), [example.positions for example in batch])
+            output = self.relate(self(batch), [example.positions for example in batch], scheme)
             return self.head.probabilities(output.cpu()).double().numpy()
 
         for batch, probabilities in self.run(work, examples):

@@ -173,7 +173,7 @@ class EncoderPredictor:
             for index, length in encoded.too_long.items()
         }
         with show_progress(self._title, len(pairs) - len(fields)) as advance:
-            for indices, outputs in network.answer(encoded.examples):
+            for indices, outputs in network.answer(encoded.examples, scheme):
                 probabilities = decoder.probabilities(outputs)
                 labels = decoder.labels(outputs, probabilities)
                 distributions = point_marginals(outputs).tolist() if decoder.has_points else None

@@ -9,11 +9,12 @@ from torch import Tensor, nn
 
 from llm_etre.annotations import DOCUMENT_DATE, Factuality, LinkKind
 from llm_etre.dates.normaliser import Direction
+from llm_etre.dates.periods import REFS
 from llm_etre.encoder.heads import WIDTH, PairMlp
 from llm_etre.encoder.passages import Passage, Tokenised
 
 EVENT_TAGS = (None, *Factuality)
-OUTSIDE, BEGINS, INSIDE = range(3)  # a time expression
+OUTSIDE, BEGINS, INSIDE, FIRST_REF = range(4)  # of a time expression; then comes a tag for each of REFS
 LIKENESS = 8
 NEAR = 3  # time expressions or sentences; all that are further count alike
 
@@ -96,14 +97,14 @@ class TimeMlp(nn.Module):
 class ReadingHeads(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.tagger = nn.Linear(width, len(EVENT_TAGS) + 3)
+        self.tagger = nn.Linear(width, len(EVENT_TAGS) + FIRST_REF + len(REFS))
         self.event, self.time = nn.Linear(width, WIDTH), nn.Linear(2 * width, WIDTH)
         self.unseen = nn.Parameter(torch.randn(2, WIDTH))  # the first two of a passage's times
         self.links, self.references = TimeMlp(len(LinkKind)), TimeMlp(len(Direction))
         self.mention, self.coreference = nn.Linear(width, WIDTH), PairMlp(1)
 
     def tags(self, states: Tensor) -> tuple[Tensor, Tensor]:
-        """(tokens, width) -> each token's logits of EVENT_TAGS, and of OUTSIDE, BEGINS and INSIDE."""
+        """(tokens, width) -> each token's logits of EVENT_TAGS, and of the time expressions' tags."""
         logits = self.tagger(states)
         return logits[:, : len(EVENT_TAGS)], logits[:, len(EVENT_TAGS) :]
 

@@ -2,17 +2,18 @@
 
 from typing import Annotated, Any, Literal, TypedDict
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from llm_etre._util.settings import Settings
 
 Share = Annotated[float, Field(ge=0, le=1)]
 
 GENERAL = "encoder:general"
-MAX_REPEATS = 2  # of a small corpus in an epoch
+MAX_REPEATS = 2  # of a small corpus in an epoch of windows or pairs
 LEAST_STEPS, LEAST_EPOCHS, MOST_EPOCHS = 240, 4, 20  # where `epochs` is not given
 MOST_PAIRS = 80  # that a sequence counts for: its pairs are far from independent
-SCHEDULE = (MAX_REPEATS, LEAST_STEPS, LEAST_EPOCHS, MOST_EPOCHS, MOST_PAIRS)
+AVERAGED = 1 / 3  # the share of a run's steps that the moving average of its weights spans
+SCHEDULE = (LEAST_STEPS, LEAST_EPOCHS, MOST_EPOCHS, MOST_PAIRS, AVERAGED)
 # What the other encodings change. The pair encoding's are Appendix D's best settings for BERT-base.
 _DEFAULTS = {
     "pair": {
@@ -52,6 +53,9 @@ class Recipe(Settings):
     warmup: Share = 0.1
     frozen: Share = 0  # the share of layers, from the bottom, that stay as they are
     tau: PositiveFloat = 10  # equation 4's temperature, for the paper's head alone
+    distillation: NonNegativeFloat = (
+        0.5  # the weight of a starting checkpoint's own answers, beside the labels
+    )
     fraction: Annotated[float, Field(gt=0, le=1)] = 1  # of the training pairs (Table 3), or of the texts
     seed: int = 0
 
@@ -66,6 +70,11 @@ class Recipe(Settings):
         elif not own and str(data.get("base", GENERAL)).startswith("encoder:"):
             own = {"learning_rate": 3e-4}  # so that little data does not undo what it knows
         return own | data
+
+    @property
+    def is_joint(self) -> bool:
+        """Whether the head gives one distribution over all four point pairs, as the bundled model's does."""
+        return (self.encoding, self.head) == ("passage", "unified")
 
     @property
     def is_symmetric(self) -> bool:
@@ -91,5 +100,6 @@ class RecipeKeys(TypedDict, total=False):
     warmup: float
     frozen: float
     tau: float
+    distillation: float
     fraction: float
     seed: int

@@ -29,15 +29,16 @@ class TrainingExample:
 
 
 class Schedule:
-    def __init__(self, data: TrainingData, inputs: Inputs, recipe: Recipe) -> None:
+    def __init__(self, data: TrainingData, inputs: Inputs, recipe: Recipe, distils: bool) -> None:
         self._recipe = recipe
         parts = [_from_pairs(corpus, inputs, recipe) for corpus in data.train]
-        # A corpus far smaller than another is seen twice an epoch, or it would be drowned.
-        largest = max(map(len, parts), default=0)
-        self._examples = [each for part in parts for each in part * min(MAX_REPEATS, largest // len(part))]
-        self._examples += _from_markup(data.texts, inputs)
+        # A corpus far smaller than another is seen twice an epoch. Its few passages would be learnt by heart.
+        largest, repeats = max(map(len, parts), default=0), 1 if recipe.encoding == "passage" else MAX_REPEATS
+        self.of_pairs = [each for part in parts for each in part * min(repeats, largest // len(part))]
+        self._examples = self.of_pairs + _from_markup(data.texts, inputs)
         self.steps = len(self.batches(0))  # in an epoch
-        self.epochs = recipe.epochs or min(max(LEAST_EPOCHS, LEAST_STEPS // self.steps), MOST_EPOCHS)
+        least = LEAST_EPOCHS // 2 if distils and self.of_pairs else LEAST_EPOCHS  # such a run starts trained
+        self.epochs = recipe.epochs or min(max(least, LEAST_STEPS // self.steps), MOST_EPOCHS)
         # Batches differ in their number of pairs. A fixed divisor gives every pair the same weight.
         self.pairs_a_batch = max(1, sum(each.weights.sum() for each in self._examples)) / self.steps
         self.tokens_a_batch = sum(map(_length, self._examples)) / self.steps

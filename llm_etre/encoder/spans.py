@@ -2,14 +2,16 @@
 
 import re
 from bisect import bisect_right
-from itertools import product
+from itertools import groupby, product
 
 import numpy as np
 
+from llm_etre.annotations import Timex
 from llm_etre.dates.normaliser import is_understood
+from llm_etre.dates.periods import REFS, period
 from llm_etre.documents import Span
 from llm_etre.encoder.passages import Tokenised
-from llm_etre.encoder.reading_heads import BEGINS, INSIDE, OUTSIDE
+from llm_etre.encoder.reading_heads import BEGINS, FIRST_REF, INSIDE
 
 POSSIBLE = 0.1  # the probability at which a token may go on a time expression
 REACH = 6  # tokens by which one may grow on each side
@@ -30,11 +32,11 @@ def event_spans(text: str, tokenised: Tokenised, probabilities: np.ndarray) -> l
 
 
 def timex_spans(text: str, tokenised: Tokenised, tags: np.ndarray) -> list[Span]:
-    """`tags` is (tokens, 3). Where the tags are in doubt, the longest words that can be read win.
+    """`tags` is (tokens, tags). Where the tags are in doubt, the longest words that can be read win.
 
     An expression never shrinks to a part that can be read, since that part's value may be wrong.
     """
-    goes_on = np.append(False, (tags[1:, INSIDE] > POSSIBLE) & (tags[:-1, OUTSIDE] < 1 - POSSIBLE))
+    goes_on = np.append(False, (tags[1:, INSIDE] > POSSIBLE) & (_within(tags[:-1]) > POSSIBLE))
     goes_on[[tokenised.token_at(offset) for offset in tokenised.lines]] = False
     spans: list[Span] = []
     for first, last in _runs(tags):
@@ -58,10 +60,26 @@ def timex_spans(text: str, tokenised: Tokenised, tags: np.ndarray) -> list[Span]
     return [match.span() for span in spans if (match := _TRIMMED.search(text, *span))]
 
 
+def underspecified_times(text: str, tokenised: Tokenised, tags: np.ndarray) -> list[Timex]:
+    """Such as "now" and "in recent years"."""
+    refs, found = tags[:, FIRST_REF:], dict[Span, Timex]()
+    tokens = np.flatnonzero(refs.sum(1) > 0.5).tolist()
+    for _, run in groupby(enumerate(tokens), lambda pair: pair[1] - pair[0]):
+        own = [token for _, token in run]
+        span = _whole(text, tokenised.starts[own[0]], tokenised.ends[own[-1]])
+        if match := _TRIMMED.search(text, *span):
+            found[match.span()] = Timex(match.span(), period(REFS[refs[own].sum(0).argmax()]))
+    return list(found.values())
+
+
+def _within(tags: np.ndarray) -> np.ndarray:
+    return np.asarray(tags[:, BEGINS] + tags[:, INSIDE])
+
+
 def _runs(tags: np.ndarray) -> list[tuple[int, int]]:
     """The first and last tokens of the likeliest expressions."""
     runs: list[tuple[int, int]] = []
-    for token in np.flatnonzero(tags[:, OUTSIDE] < 0.5).tolist():
+    for token in np.flatnonzero(_within(tags) > 0.5).tolist():
         goes_on = runs and runs[-1][1] == token - 1 and tags[token, INSIDE] > tags[token, BEGINS]
         runs.append((runs.pop()[0] if goes_on else token, token))
     return runs

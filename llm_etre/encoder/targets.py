@@ -9,10 +9,10 @@ from llm_etre.annotations import EventDates, LinkKind
 from llm_etre.corpora.corrected_texts import CorrectedText
 from llm_etre.corpora.markup import LabelledText
 from llm_etre.dates.normaliser import DateOrder, Direction, normalise, order_in
-from llm_etre.dates.periods import Period
+from llm_etre.dates.periods import REFS, Period
 from llm_etre.encoder.inputs import Example, Inputs
 from llm_etre.encoder.passages import Tokenised
-from llm_etre.encoder.reading_heads import BEGINS, EVENT_TAGS, INSIDE, OUTSIDE, Contents
+from llm_etre.encoder.reading_heads import BEGINS, EVENT_TAGS, FIRST_REF, INSIDE, OUTSIDE, Contents
 
 UNKNOWN = -100  # torch's cross-entropy skips it
 FAR_WEIGHT = 0.3  # of a pair that is more than a sentence apart: there are many, and most are easy
@@ -38,15 +38,20 @@ def passage_targets(
         return
     document = text.document
     events = np.array([tokenised.token_at(event.start) for event in document.events], int)
-    timexes = np.array([tokenised.tokens_of(timex.span) for timex in text.timexes], int).reshape(-1, 2)
+    refs = {timex: timex.value.value for timex in text.timexes if timex.value and timex.value.value in REFS}
+    marked = [timex for timex in text.timexes if timex not in refs]
+    timexes = np.array([tokenised.tokens_of(timex.span) for timex in marked], int).reshape(-1, 2)
     sentences = np.array([document.sentence_at(event.start) for event in document.events], int)
     event_tags = np.zeros(len(tokenised.ids), int)
     event_tags[events] = [EVENT_TAGS.index(label.factuality) for label in text.labels]
     timex_tags = np.full(len(tokenised.ids), OUTSIDE if text.has_timexes else UNKNOWN)
     for first, last in timexes:
         timex_tags[first], timex_tags[first + 1 : last + 1] = BEGINS, INSIDE
-    values = [*(timex.value for timex in text.timexes), text.date]  # so that DOCUMENT_DATE finds its own
-    words = [document.text[slice(*timex.span)] for timex in text.timexes]
+    for timex, ref in refs.items():
+        first, last = tokenised.tokens_of(timex.span)
+        timex_tags[first : last + 1] = FIRST_REF + REFS.index(ref)
+    values = [*(timex.value for timex in marked), text.date]  # so that DOCUMENT_DATE finds its own
+    words = [document.text[slice(*timex.span)] for timex in marked]
     order = order_in(words)
 
     for passage in tokenised.passages:

@@ -18,11 +18,13 @@ from torch import Tensor
 
 from llm_etre._util.hashing import derive_seed
 from llm_etre._util.progress import progress, say
-from llm_etre.documents import Corpus, Pair
+from llm_etre.documents import Corpus
 from llm_etre.encoder.adapters import use_packed_adapters
 from llm_etre.encoder.checkpoint import PROGRESS, Checkpoint, Origin
 from llm_etre.encoder.decoding import Decoder
+from llm_etre.encoder.distillation import Distillation
 from llm_etre.encoder.losses import TINY, order_losses, reading_loss
+from llm_etre.encoder.recipe import AVERAGED
 from llm_etre.encoder.schedule import Schedule, TrainingExample
 from llm_etre.encoder.splits import TrainingData
 from llm_etre.encoder.weights import load_tensors, save_network, save_tensors, starting_network
@@ -69,8 +71,15 @@ class Trainer:
         self._trained = {name: weight for name, weight in network.named_parameters() if weight.requires_grad}
         is_mixed = dtype == "bfloat16" and (not self._recipe.rank or self._recipe.encoding == "pair")
         network.autocast = torch.bfloat16 if is_mixed else None
-        self._schedule = Schedule(data, network.inputs, self._recipe)
+        self._schedule = Schedule(data, network.inputs, self._recipe, origin.distils(self._recipe))
         self._dev = [network.inputs.encode(corpus.pairs).examples for corpus in data.dev]
+        taught, started = [each.example for each in self._schedule.of_pairs], time.perf_counter()
+        self._distillation = (
+            Distillation(network, taught) if taught and origin.distils(self._recipe) else None
+        )
+        self._state, self._best = _State(seconds=time.perf_counter() - started), dict[str, Tensor]()
+        # From a trained start, the weights' moving average does better than the last step's.
+        self._average = self._copy() if self._distillation else {}
 
         rates = {"encoder": self._recipe.learning_rate}
         rates["head"] = rates["reader"] = self._recipe.head_learning_rate or self._recipe.learning_rate
@@ -79,7 +88,9 @@ class Trainer:
             for part, rate in rates.items()
         ]
         self._optimizer = torch.optim.AdamW(groups, weight_decay=WEIGHT_DECAY, fused=True)
-        self._state, self._best = _State(), dict[str, Tensor]()
+
+    def _copy(self) -> dict[str, Tensor]:
+        return {name: weight.detach().clone() for name, weight in self._trained.items()}
 
     def run(self, folder: Path) -> None:
         self._accelerator.wait_for_everyone()
@@ -101,7 +112,10 @@ class Trainer:
                         self._save_progress(folder / PROGRESS)
                         saved = time.perf_counter()
             if not self._rank:
+                last = self._copy() if self._average else {}
+                self._network.load_state_dict(self._average, strict=False)
                 self._end_epoch()
+                self._network.load_state_dict(last, strict=False)
             state.history, state.loss = broadcast_object_list([state.history])[0], 0.0
             scores = [record["score"] for record in state.history]
             if epoch - scores.index(max(scores)) >= recipe.patience:
@@ -128,6 +142,8 @@ class Trainer:
             raise RunStopped(
                 "a batch does not fit the GPU's memory; lower --batch-tokens or --batch-size"
             ) from None
+        for name, average in self._average.items():
+            average.lerp_(self._trained[name].detach(), min(1, 1 / (AVERAGED * total)))
         self._state.step += 1
         self._state.loss += loss.item()
 
@@ -149,16 +165,16 @@ class Trainer:
         """These examples' part of their batch's loss."""
         network, schedule = self._network, self._schedule
         states = network([each.example for each in batch])
-        answers = network.relate(states, [each.example.positions for each in batch])
-        loss = answers.new_zeros(())
-        for each, own, output in zip(
-            batch, states, answers.split([len(e.labels) for e in batch]), strict=True
-        ):
+        loss: Tensor = states[0].new_zeros(())
+        for each, own in zip(batch, states, strict=True):
+            output = network.relate([own], [each.example.positions], each.scheme)
             labels, weights = (torch.as_tensor(x, device=output.device) for x in (each.labels, each.weights))
             if each.scheme:
                 losses = -(
                     network.head.likelihoods(output, each.scheme)[range(len(output)), labels] + TINY
                 ).log()
+                if self._distillation:
+                    losses = losses + self._recipe.distillation * self._distillation.losses(each.example, own)
             else:
                 assert network.reader and each.targets
                 losses = order_losses(output, labels)
@@ -218,12 +234,13 @@ class Trainer:
 
     def _answer_dev(self) -> Iterator[tuple[np.ndarray, Corpus]]:
         """The markup gives the same pairs in several schemes, and they are read once."""
-        answered: dict[tuple[Pair, ...], tuple[list[int], np.ndarray]] = {}
+        answered: dict[tuple[object, ...], tuple[list[int], np.ndarray]] = {}
+        apart = {each.name for each in self._checkpoint.schemes if each.has_offsets}
         for corpus, examples in zip(self._data.dev, self._dev, strict=True):
             if not examples:
                 raise InputError(f"no pair of {corpus.name} fits the model")
-            if (pairs := tuple(corpus.pairs)) not in answered:
-                indices, outputs = zip(*self._network.answer(examples), strict=True)
+            if (pairs := (*corpus.pairs, *apart & {corpus.scheme.name})) not in answered:
+                indices, outputs = zip(*self._network.answer(examples, corpus.scheme), strict=True)
                 answered[pairs] = [index for part in indices for index in part], np.concatenate(outputs)
             yield answered[pairs][1], corpus.subset(answered[pairs][0])
 
@@ -252,6 +269,7 @@ class Trainer:
 
     def _save_progress(self, path: Path) -> None:
         tensors: dict[str, Tensor] = {f"best/{name}": weight for name, weight in self._best.items()}
+        tensors |= {f"average/{name}": weight for name, weight in self._average.items()}
         for name, weight in self._trained.items():
             tensors |= {
                 f"{kind}/{name}": t for kind, t in {"now": weight, **self._optimizer.state[weight]}.items()
@@ -267,6 +285,8 @@ class Trainer:
                 continue
             if kind == "best":
                 self._best[name] = tensor.clone()
+            elif kind == "average":
+                self._average[name].copy_(tensor)
             elif kind == "now":
                 weight.detach().copy_(tensor)
             else:

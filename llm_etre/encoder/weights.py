@@ -113,11 +113,12 @@ def _load_fitting(network: Network, tensors: Mapping[str, Tensor]) -> None:
 def _pretrained(source: Source) -> tuple[Any, Any]:
     options: dict[str, Any] = source.load_options()
     with loading(source.name):
-        # By name, a tokenizer asks the hub on every run.
-        place = source.folder if (source.folder / "tokenizer.json").is_file() else source.location
+        # By name, the library asks the hub about optional files on every run.
+        is_here = all((source.folder / name).is_file() for name in ("tokenizer.json", WEIGHTS))
+        place = source.folder if is_here else source.location
         tokenizer = transformers.AutoTokenizer.from_pretrained(place, **options)
         encoder, report = transformers.AutoModel.from_pretrained(
-            source.location, dtype=torch.float32, output_loading_info=True, **options
+            place, dtype=torch.float32, output_loading_info=True, **options
         )
         if encoder.config.is_encoder_decoder:
             raise ValueError("it has a decoder; choose a text encoder such as FacebookAI/roberta-base")

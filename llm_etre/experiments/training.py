@@ -101,7 +101,7 @@ class Training:
         has_markup = any(isinstance(text, LabelledText) for text in texts)
         if texts and not (has_markup or (origin.checkpoint and origin.checkpoint.annotates)):
             raise InputError(f"{recipe.base} finds no events, and corrections cannot teach that; add markup")
-        if texts and (recipe.encoding, recipe.head) != ("passage", "unified"):
+        if texts and not recipe.is_joint:
             raise InputError(
                 "only the passage encoding with the unified head learns from the timeline markup"
             )
@@ -123,6 +123,9 @@ class Training:
             and recipe.head == "unified"
         ):
             trained |= {own.build().fingerprint: own for own in earlier.schemes}
+        taught = {corpus.scheme.fingerprint for corpus in data.train}
+        if recipe.is_joint and (len(taught) > 1 or self._origin.distils(recipe)):
+            trained |= {key: trained[key].model_copy(update={"has_offsets": True}) for key in taught}
         fits = not earlier or all(
             getattr(earlier.recipe, key) == getattr(recipe, key) for key in ("rank", "frozen")
         )
@@ -132,6 +135,8 @@ class Training:
         settings = recipe.model_dump(
             exclude=None if recipe.encoding == "passage" or recipe.rank else _NEW_KEYS
         )
+        if not self._origin.distils(recipe):
+            del settings["distillation"]
         if recipe.encoding == "passage":  # a release that changes these trains anew
             settings["schedule"] = SCHEDULE
         return Checkpoint(

@@ -28,7 +28,8 @@ class _Plan:
 _plans = WeakTensorKeyDictionary()  # by the pass's bias or mask
 
 
-def use_matmul_attention(network: Any) -> None:
+def use_matmul_attention(network: Any) -> bool:
+    """If this returns true, a pass may hold sequences in one row, with their bounds in `cu_seq_lens_q`."""
     AttentionInterface.register("matmul", _attention)
     AttentionMaskInterface.register("matmul", eager_mask)
     for module in network.modules():
@@ -36,6 +37,7 @@ def use_matmul_attention(network: Any) -> None:
         config = module.config if isinstance(module, PreTrainedModel) else None
         if config and getattr(config, "_attn_implementation", None) == "sdpa":
             config._attn_implementation = "matmul"
+    return getattr(network.config, "_attn_implementation", None) == "matmul"
 
 
 def _attention(
@@ -47,10 +49,14 @@ def _attention(
     scaling: float | None = None,
     dropout: float = 0.0,
     position_bias: Tensor | None = None,
+    cu_seq_lens_q: Tensor | None = None,
     **_: Any,
 ) -> tuple[Tensor, None]:
     heads, queries, size = query.shape[1:]
     scaling = size**-0.5 if scaling is None else scaling
+    if cu_seq_lens_q is not None:
+        parts = (x.split(cu_seq_lens_q.diff().tolist(), 2) for x in (query * scaling, key, value))
+        return torch.cat([_attend_all(q, k, v, dropout) for q, k, v in zip(*parts, strict=True)], 1), None
     biases = [bias for bias in (position_bias, attention_mask) if bias is not None]
     plan = _plans.get(biases[0]) if biases else None
     if plan is None:
@@ -82,6 +88,17 @@ def _attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, drop
         weights = torch.softmax(by_head if bias is None else by_head.add_(bias), -1, out=by_head)
     output = drop(weights, dropout).view_as(scores) @ value
     return output.view(rows, heads, queries, -1).transpose(1, 2).contiguous()
+
+
+def _attend_all(query: Tensor, key: Tensor, value: Tensor, dropout: float) -> Tensor:
+    """One sequence, with no mask to add. -> (1, queries, heads, size)"""
+    if torch.is_grad_enabled():
+        return (drop((query @ key.mT).softmax(-1), dropout) @ value).transpose(1, 2)
+    keys = key.shape[2]
+    key, value = (functional.pad(x, (0, 0, 0, -keys % VECTOR)) for x in (key, value))
+    scores = query @ key.mT
+    scores[..., keys:] = -torch.inf
+    return (torch.softmax(scores, -1, out=scores) @ value).transpose(1, 2)
 
 
 def _plan(query: Tensor, key: Tensor, biases: list[Tensor]) -> _Plan:

@@ -13,7 +13,7 @@ from llm_etre.errors import InputError
 from llm_etre.layout import stands_alone
 
 # What a link and its time's value need together. A wrong date outranks every answer, so none is better.
-SURE_LINK, SURE_NEAR = 0.85, 0.6  # the latter for a time in the event's own sentence, or heading it
+SURE_LINK, SURE_NEAR = 0.8, 0.6  # the latter for a time in the event's own sentence, or heading it
 SURE_UNSTATED = 0.95  # for the document's own date, which no words in the text back up
 
 
@@ -45,14 +45,18 @@ def event_times(
     spans = [*(timex.span for timex in timexes), None]
     links: list[list[TimeLink]] = [[] for _ in annotation.events]
     sureness = [*(timex.probability for timex in timexes), 1]
-    weighed = (replace(link, probability=link.probability * sureness[link.time]) for link in annotation.links)
-    for link in sorted(weighed, key=lambda link: -link.probability):
+    likeliest: dict[tuple[int, LinkKind], Period] = {}
+    for link in sorted(annotation.links, key=lambda link: -link.probability):
+        link = replace(link, probability=link.probability * sureness[link.time])
         if span := spans[link.time]:
             apart = document.sentence_at(annotation.events[link.event][0]) - document.sentence_at(span[0])
             is_near = apart == 0 or (apart == 1 and stands_alone(document.text, span))
             is_sure = link.probability >= (SURE_NEAR if is_near else SURE_LINK)
         else:
             is_sure = bool(written) and link.probability >= SURE_UNSTATED
+        if value := values[link.time]:  # doubt about the likeliest time is no reason to take another
+            first = likeliest.setdefault((link.event, link.kind), value)
+            is_sure &= first.scale != value.scale or first.overlaps(value)
         if is_sure:
             links[link.event].append(link)
 

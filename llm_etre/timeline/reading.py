@@ -108,6 +108,7 @@ def read(
             factuality[number] = facts[span].factuality or factuality[number]
         elif factuality[number] is Factuality.HAPPENED and is_ahead(times[number].start, written):
             factuality[number] = Factuality.PLANNED
+    timexes = sorted([*timexes, *annotation.underspecified], key=lambda timex: timex.span)
     return Reading(document, written, factuality, times, timexes, given.extra), annotation
 
 

@@ -9,7 +9,7 @@ from llm_etre._util.tables import unclashing
 from llm_etre.algebra import POINTS, VAGUE, PointRelation, Scheme
 from llm_etre.algebra.order import PointOrder
 from llm_etre.annotations import Factuality, Timex
-from llm_etre.dates.periods import CALENDAR, Period
+from llm_etre.dates.periods import CALENDAR, UNDERSPECIFIED, Period
 from llm_etre.documents import Document, Event, Pair, Span
 from llm_etre.model_card import ModelCard
 from llm_etre.prompting.naming import phrase
@@ -183,7 +183,8 @@ class Timeline:
 
     @cached_property
     def quoter(self) -> Quoter:
-        return Quoter(self.document, self.file, sorted(timex.span for timex in self.times))
+        dates = (timex for timex in self.times if not (timex.value and timex.value.scale == UNDERSPECIFIED))
+        return Quoter(self.document, self.file, sorted(timex.span for timex in dates))
 
     @cached_property
     def _corrected(self) -> dict[Span, set[str]]:

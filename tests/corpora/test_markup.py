@@ -80,6 +80,7 @@ def test_dates_and_escapes():
         ("{a|x|1|h|}", "the position 'x'"),
         ("{a|1|1|q|}", "the factuality 'q'"),
         ("{a|1|1|h|2024-02-30}", "'2024-02-30' is no time"),
+        ("{a|1|1|h|PRESENT_REF}", "no date for an event"),
         ("{@two days after {a|1|1|h|}|}", "a stray brace"),
         ("=== no fields", "each document must start"),
     ],

@@ -20,7 +20,7 @@ def markup(count):
         year = rng.randrange(1990, 2000)
         documents.append(
             f"=== d{n} | note | -\nCase {n} {{{first}|2|2|h|{year}}} in {{@{year}|{year}}}, after the fuel "
-            f"{{{second}|1|1|h|}}, and never {{{third}|3|3|n|}}.\n"
+            f"{{{second}|1|1|h|}}, and never {{{third}|3|3|n|}} {{@now|PRESENT_REF}}.\n"
         )
     return write("gold.txt", "\n".join(documents))
 
@@ -29,13 +29,14 @@ def test_a_model_learns_events_dates_and_order_from_the_markup(cli, tiny):
     options = ["--learning-rate", 3e-3, "--rank", 0, "--epochs", 25, "--patience", 25, "--batch-size", 4]
     cli("train", markup(40), "--base", tiny("bert"), *options, "--dtype", "float32", "-o", "model")
     timeline = make_timeline(
-        "\n Case 7 ran in  1994, after the fuel called, and never checked.", "encoder:model"
+        "\n Case 7 ran in  1994, after the fuel called, and never checked now.", "encoder:model"
     )
     assert [(each.event.text, each.date, each.factuality) for each in timeline.events] == [
         ("called", "", "happened"),
         ("ran", "1994", "happened"),
         ("checked", "", "negated"),
     ]
+    assert [time.value.value for time in timeline.times] == ["1994", "PRESENT_REF"]
     assert "gold.txt (held out)" in timeline.model_card.score
 
 

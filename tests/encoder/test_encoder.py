@@ -5,6 +5,7 @@ import random
 import socket
 import subprocess
 import sys
+from functools import partial
 from itertools import product
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from conftest import DEMO_PAIRS, SENTENCE, read_rows, write
 from processes import heavy_imports
 
 from llm_etre import (
+    Corpus,
     Document,
     EncoderPredictor,
     Event,
@@ -24,6 +26,7 @@ from llm_etre import (
     RunStopped,
     evaluate,
     load_corpus,
+    load_scheme,
     train_encoder,
 )
 from llm_etre.backends.local import scoring
@@ -143,7 +146,7 @@ def test_saving_and_loading_keep_predictions(quick, monkeypatch):
         examples = self._network.inputs.encode(CORPUS.pairs).examples
         seen.update(
             (i, row)
-            for indices, rows in self._network.answer(examples)
+            for indices, rows in self._network.answer(examples, CORPUS.scheme)
             for i, row in zip(indices, rows, strict=True)
         )
         return checkpoint
@@ -156,8 +159,9 @@ def test_saving_and_loading_keep_predictions(quick, monkeypatch):
     assert {path.suffix for path in Path("moved").glob("[!.]*")} == {".json", ".safetensors"}
 
 
-@pytest.mark.parametrize("last_step", [3, 5, 12])
-def test_a_resumed_run_equals_an_unbroken_one(quick, monkeypatch, last_step):
+@pytest.mark.parametrize(("last_step", "distils"), [(3, False), (5, False), (12, False), (7, True)])
+def test_a_resumed_run_equals_an_unbroken_one(quick, trained, monkeypatch, last_step, distils):
+    quick = partial(quick, base=str(trained().folder)) if distils else quick
     unbroken, step, steps = quick("unbroken"), Trainer._step, []
 
     def dying(self, batch):
@@ -176,6 +180,32 @@ def test_a_resumed_run_equals_an_unbroken_one(quick, monkeypatch, last_step):
     assert len(steps) == 15 + 1
     assert Path("broken/model.safetensors").read_bytes() == Path("unbroken/model.safetensors").read_bytes()
     assert [e["loss"] for e in resumed.checkpoint.history] == [e["loss"] for e in unbroken.checkpoint.history]
+
+
+def test_distillation_learns_one_scheme_and_keeps_the_answers_in_another(trained):
+    """The new labels say the opposite of what the model knows."""
+    matres = load_scheme("matres")
+    starts = [p.label for p in EncoderPredictor(trained().folder, scheme=matres).predict(CORPUS.pairs)]
+    opposite = Corpus("opposite", matres, CORPUS.pairs, [matres.mirrors[label] for label in starts])
+    dev = Corpus("dev", matres, load_corpus(trained().folder.parent / "dev.csv").pairs, opposite.labels)
+    recipe = {"base": str(trained().folder), "epochs": 30, "patience": 30} | FAST
+    scores = {}
+    for weight in (0, 1):
+        learnt = train_encoder(opposite, f"model-{weight}", dev=dev, distillation=weight, **recipe)
+        assert evaluate(learnt.predict(CORPUS.pairs), opposite, allow_leak=True).f1 > 85
+        kept = EncoderPredictor(learnt.folder, scheme=CORPUS.scheme).predict(CORPUS.pairs)
+        scores[weight] = evaluate(kept, CORPUS, allow_leak=True).f1
+    assert scores[0] < 30 < 80 < scores[1]
+
+
+def test_sequences_that_share_a_row_get_the_states_that_they_get_apart(trained):
+    network = EncoderPredictor(trained().folder, dtype="float32").network.eval()
+    examples = network.inputs.encode(CORPUS.pairs).examples
+    with torch.no_grad():
+        apart = network(examples)
+        network.use_cpu_kernels("bfloat16")
+        assert network._packs
+        torch.testing.assert_close(network(examples), apart, atol=1e-4, rtol=1e-3)
 
 
 def test_two_processes_give_the_loss_of_one(cli):
@@ -248,7 +278,7 @@ def test_cpu_kernels_train_like_the_stock_ones(tiny):
         weight.detach().add_(torch.randn_like(weight) / 10)
     examples = network.inputs.encode(CORPUS.pairs).examples
     for _ in range(2):
-        output = network.relate(network(examples), [example.positions for example in examples])
+        output = network.relate(network(examples), [example.positions for example in examples], None)
         gradients.append(torch.autograd.grad(output.square().sum(), weights))
         network.use_cpu_kernels("bfloat16")
         use_packed_adapters(network.encoder)

@@ -9,10 +9,8 @@ from llm_etre import EncoderPredictor, make_timeline
 
 CASES = [json.loads(line) for line in Path(__file__).with_name("cases.jsonl").read_text().splitlines()]
 KNOWN_FAILURES = {
-    "old-and-new": "the model takes the noun for the event, and not the light verb",
     "present-future-weekday": "the model takes the noun for the event, and not the light verb",
-    "midnight-log": "the link to the entry's time is too unsure",
-    "dob": "the link past the brackets is too unsure",
+    "boilerplate": "the model takes a courtesy for an event",
     "respectively": "the model does not pair the two lists",
     "born-lifespan": "the model does not link a life's dates to the birth",
 }

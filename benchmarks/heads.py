@@ -24,7 +24,7 @@ def compare(comparison, name, runs):
         [{"head": run.levels["head"][1]} for run in runs],
         np.stack([comparison.by_document(run) for run in runs]),
     )
-    cells = [f"{comparison.name}, {name}"]
+    cells = [f"{comparison.name.partition(':')[0]}, {name}"]
     for head in HEADS:
         scores = [run.scores.f1 for run in runs if run.levels["head"][1] == head]
         cells.append(f"{np.mean(scores):.1f} ± {np.std(scores, ddof=1):.1f}")
@@ -52,7 +52,7 @@ print("| |", " | ".join([*HEADS, *(f"{head} less {HEADS[0]}" for head in HEADS[1
 for folder in ("heads", "heads-matres"):
     [comparison] = read_comparisons(RESULTS / folder, None, False)
     shares = defaultdict(list)
-    for run in comparison.runs:
+    for run in (run for run in comparison.runs if "head" in run.levels):  # not the baseline
         shares[float(run.levels.get("fraction", (0, 1))[1])].append(run)
     for share, runs in sorted(shares.items()):
         compare(comparison, f"{share:.0%}", runs)

@@ -53,9 +53,7 @@ class Recipe(Settings):
     warmup: Share = 0.1
     frozen: Share = 0  # the share of layers, from the bottom, that stay as they are
     tau: PositiveFloat = 10  # equation 4's temperature, for the paper's head alone
-    distillation: NonNegativeFloat = (
-        0.5  # the weight of a starting checkpoint's own answers, beside the labels
-    )
+    distillation: NonNegativeFloat = 0.5  # the weight of a starting checkpoint's own answers
     fraction: Annotated[float, Field(gt=0, le=1)] = 1  # of the training pairs (Table 3), or of the texts
     seed: int = 0
 

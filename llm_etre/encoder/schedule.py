@@ -29,7 +29,7 @@ class TrainingExample:
 
 
 class Schedule:
-    def __init__(self, data: TrainingData, inputs: Inputs, recipe: Recipe, distils: bool) -> None:
+    def __init__(self, data: TrainingData, inputs: Inputs, recipe: Recipe) -> None:
         self._recipe = recipe
         parts = [_from_pairs(corpus, inputs, recipe) for corpus in data.train]
         # A corpus far smaller than another is seen twice an epoch. Its few passages would be learnt by heart.
@@ -37,8 +37,7 @@ class Schedule:
         self.of_pairs = [each for part in parts for each in part * min(repeats, largest // len(part))]
         self._examples = self.of_pairs + _from_markup(data.texts, inputs)
         self.steps = len(self.batches(0))  # in an epoch
-        least = LEAST_EPOCHS // 2 if distils and self.of_pairs else LEAST_EPOCHS  # such a run starts trained
-        self.epochs = recipe.epochs or min(max(least, LEAST_STEPS // self.steps), MOST_EPOCHS)
+        self.epochs = recipe.epochs or min(max(LEAST_EPOCHS, LEAST_STEPS // self.steps), MOST_EPOCHS)
         # Batches differ in their number of pairs. A fixed divisor gives every pair the same weight.
         self.pairs_a_batch = max(1, sum(each.weights.sum() for each in self._examples)) / self.steps
         self.tokens_a_batch = sum(map(_length, self._examples)) / self.steps

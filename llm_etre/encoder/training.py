@@ -71,7 +71,7 @@ class Trainer:
         self._trained = {name: weight for name, weight in network.named_parameters() if weight.requires_grad}
         is_mixed = dtype == "bfloat16" and (not self._recipe.rank or self._recipe.encoding == "pair")
         network.autocast = torch.bfloat16 if is_mixed else None
-        self._schedule = Schedule(data, network.inputs, self._recipe, origin.distils(self._recipe))
+        self._schedule = Schedule(data, network.inputs, self._recipe)
         self._dev = [network.inputs.encode(corpus.pairs).examples for corpus in data.dev]
         taught, started = [each.example for each in self._schedule.of_pairs], time.perf_counter()
         self._distillation = (

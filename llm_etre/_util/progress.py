@@ -15,6 +15,11 @@ def printable(text: str) -> str:
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]", lambda match: ascii(match[0])[1:-1], text)
 
 
+def plural(count: int, noun: str) -> str:
+    """Such as "1 reply" and "2 replies", for nouns with a regular plural."""
+    return f"{count} {noun if count == 1 else re.sub('(?<=[^aeiou])y$', 'ie', noun) + 's'}"
+
+
 def say(message: str, *, warn: bool = False) -> None:
     """The command line shows every message. Python shows warnings, until `logging` is told otherwise."""
     LOGGER.log(logging.WARNING if warn else logging.INFO, "%s", printable(message))

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from pydantic import PositiveInt
 
+from llm_etre._util.progress import plural
 from llm_etre._util.settings import Settings, validate
 from llm_etre.backends.estimates import BYTES_A_TOKEN, estimate_tokens, worst_cost
 from llm_etre.backends.money import Price, Pricing
@@ -78,6 +79,7 @@ class OwnBackend:
 
     def _replies(self, requests: Sequence[Request], part: range) -> Iterator[Finished]:
         clock, answered = time.perf_counter(), set[int]()
+        asked = plural(len(part), "request")
         items = self._own.complete(requests[part.start : part.stop])
         if items is None or isinstance(items, str | Reply):
             raise InputError(
@@ -89,20 +91,20 @@ class OwnBackend:
             and len(items) != len(part)
             and not any(isinstance(i, list) for i in items)
         ):
-            raise InputError(f"{self._name} gave {len(items)} replies for {len(part)} requests")
+            raise InputError(f"{self._name} gave {plural(len(items), 'reply')} for {asked}")
         for item in items:
             numbered = item if isinstance(item, list) else [(len(answered), item)]
             seconds = round((time.perf_counter() - clock) / max(len(numbered), 1), 6)
             finished = []
             for number, reply in numbered:
                 if number in answered or number not in range(len(part)):
-                    raise InputError(f"{self._name} gave more replies than its {len(part)} requests")
+                    raise InputError(f"{self._name} gave more replies than its {asked}")
                 answered.add(number)
                 finished.append((part[number], self._checked(reply, requests[part[number]], seconds)))
             yield finished
             clock = time.perf_counter()
         if len(answered) < len(part):
-            raise InputError(f"{self._name} gave {len(answered)} replies for {len(part)} requests")
+            raise InputError(f"{self._name} gave {plural(len(answered), 'reply')} for {asked}")
 
     def _checked(self, reply: object, request: Request, seconds: float) -> Reply:
         reply = Reply(text=reply) if isinstance(reply, str) else reply

@@ -5,7 +5,7 @@ from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from dataclasses import replace
 
-from llm_etre._util.progress import progress, say
+from llm_etre._util.progress import plural, progress, say
 from llm_etre.backends.money import BATCH_FACTOR
 from llm_etre.backends.protocol import Finished, FullBackend, Reply, Request, request_keys
 from llm_etre.backends.served import ServedModel
@@ -127,5 +127,6 @@ class Collector(CachedBackend):
 
     def _complete(self, missing: dict[str, Request], replies: dict[str, Reply]) -> None:
         raise InputError(
-            f"the store lacks {len(missing)} replies of {self.backend.identity['model']}; run it again first"
+            f"the store lacks {plural(len(missing), 'reply')} of {self.backend.identity['model']}; "
+            "run it again first"
         )

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from llm_etre._util.progress import printable, say
+from llm_etre._util.progress import plural, printable, say
 from llm_etre.cli import options
 from llm_etre.cli.output import is_stdout, print_table
 from llm_etre.errors import InputError
@@ -60,7 +60,7 @@ def export(folder: Annotated[Path, Argument(metavar="DIR")]) -> None:
     for path, text in texts.items():
         with replacing(path) as file:
             file.write(text)
-    print(f"{len(texts)} files in {folder}")
+    print(f"{plural(len(texts), 'file')} in {folder}")
 
 
 @app.command()
@@ -92,4 +92,4 @@ def chats(
         allow_leak=allow_leak,
         overwrite=overwrite,
     )
-    say(f"{count} chats")
+    say(plural(count, "chat"))

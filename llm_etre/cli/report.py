@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from llm_etre._util.progress import printable, say
+from llm_etre._util.progress import plural, printable, say
 from llm_etre.cli import options
 from llm_etre.cli.output import print_titled
 
@@ -63,7 +63,7 @@ def bundle(
     from llm_etre.experiments.bundle import write_bundle
 
     count = write_bundle(experiment, output, run, overwrite=overwrite, allow_code=allow_code)
-    say(f"wrote {output} with {count} replies; share it only as you would the text")
+    say(f"wrote {output} with {plural(count, 'reply')}; share it only as you would the text")
 
 
 def replay(

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from typer import Option, Typer, confirm
 
+from llm_etre._util.progress import plural, say
 from llm_etre.cli.output import print_table
 from llm_etre.errors import InputError, unknown
 
@@ -13,7 +14,6 @@ app = Typer(help="Inspect or empty the reply store.", no_args_is_help=True)
 @app.command()
 def stats() -> None:
     """Count the stored replies of each model."""
-    from llm_etre._util.progress import say
     from llm_etre.backends.store import Store
 
     store = Store()
@@ -47,4 +47,4 @@ def clear(
     if rows and not yes:
         models = served or ", ".join(dict.fromkeys(str(row["model"]) for row in rows))
         confirm(f"Delete every reply of {models}?", abort=True, err=True)
-    print(f"{store.clear(model, served)} replies deleted")
+    print(f"{plural(store.clear(model, served), 'reply')} deleted")

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from llm_etre._util.hashing import fingerprint
+from llm_etre._util.progress import plural
 from llm_etre.evaluation import statistics
 from llm_etre.evaluation.runs import Comparison, Run
 
@@ -54,7 +55,7 @@ def verdict(name: str, ranked: Sequence[System]) -> str:
     p, documents = statistics.paired_test(best.counts, rival.counts), len(best.counts)
     finding = f"{'significant' if p <= statistics.LEVEL else 'not significant'} (p = {p:.2g})"
     if statistics.least_p(documents) > statistics.LEVEL:
-        finding = f"not significant, and no lead could be on {documents} document{'s' * (documents > 1)}"
+        finding = f"not significant, and no lead could be on {plural(documents, 'document')}"
     if lead < 0:
         return f"{opening}; it trails {_called(rival)} by {-lead:.1f}, which is {finding}."
     return f"{opening}; its lead of {lead:.1f} over {_called(rival)} is {finding}."

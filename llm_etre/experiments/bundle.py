@@ -12,7 +12,7 @@ from typing import Any
 from llm_etre._util.files import leaves
 from llm_etre._util.hashing import fingerprint
 from llm_etre._util.ownership import Owner
-from llm_etre._util.progress import say
+from llm_etre._util.progress import plural, say
 from llm_etre._util.tables import column_name
 from llm_etre.backends.store import encode_reply
 from llm_etre.corpora import load_corpus
@@ -64,7 +64,9 @@ def write_bundle(
         for cell in runner.cells
     }
     lines = "".join(json.dumps(row) + "\n" for row in packer.replies.values())
-    packer.add("replies.jsonl", lines.encode(), f"{len(packer.replies)} replies, which can quote your text")
+    packer.add(
+        "replies.jsonl", lines.encode(), f"{plural(len(packer.replies), 'reply')}, which can quote your text"
+    )
     versions = {d.name: d.version for d in distributions() if d.name.lower().replace("_", "-") in _LIBRARIES}
     index = {
         "format": FORMAT_VERSION,
@@ -125,7 +127,7 @@ class _Packer:
 
     def _rows(self, kind: str, corpus: Corpus) -> str:
         columns = f", and the columns {', '.join(corpus.columns)}" * bool(corpus.columns)
-        what = f"{len(corpus)} pairs of {corpus.name}, with their texts and labels{columns}"
+        what = f"{plural(len(corpus), 'pair')} of {corpus.name}, with their texts and labels{columns}"
         return self.add(f"{kind}/{fingerprint((data := pack(corpus)).decode())[:12]}.json", data, what)
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from llm_etre._util.progress import plural
 from llm_etre._util.settings import validate
 from llm_etre.algebra.scheme import scheme_from
 from llm_etre.backends import Request
@@ -41,7 +42,7 @@ class _AbsentModel:
 
     def complete(self, requests: Sequence[Request]) -> Generator[Finished, None, None]:
         raise InputError(
-            f"{self.cell}: the bundle lacks {len(requests)} replies; compare its versions with yours"
+            f"{self.cell}: the bundle lacks {plural(len(requests), 'reply')}; compare its versions with yours"
         )
 
 

@@ -10,7 +10,7 @@ from typing import TypeAlias, Unpack
 from filelock import FileLock, Timeout
 
 from llm_etre._util.hashing import derive_seed, fingerprint
-from llm_etre._util.progress import say
+from llm_etre._util.progress import plural, say
 from llm_etre._util.settings import validate
 from llm_etre.algebra import Scheme, load_scheme
 from llm_etre.algebra.scheme import SCHEMES
@@ -181,11 +181,11 @@ class Training:
         for corpus in self._data.train if is_first_process() else ():
             count = self._left_out.get(corpus.name)
             say(
-                f"{corpus.name}: {len(corpus)} pairs"
+                f"{corpus.name}: {plural(len(corpus), 'pair')}"
                 + (f", without {count} in dev or test documents" if count else "")
             )
         if self._data.texts and is_first_process():
-            say(f"timelines: {len(self._data.texts)} documents")
+            say(f"timelines: {plural(len(self._data.texts), 'document')}")
 
         from llm_etre.encoder.training import Trainer
 

@@ -9,6 +9,7 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field, PositiveFloat
 
+from llm_etre._util.progress import plural
 from llm_etre._util.settings import Settings, validate
 from llm_etre.algebra import VAGUE, LabelDecoder
 from llm_etre.documents import Pair
@@ -52,7 +53,9 @@ class Ensemble(Combined):
         super().__init__(members, scheme, asked.model_dump(mode="json"))
         self._vote, self._weights = asked.vote, asked.weights or [1.0] * len(members)
         if len(self._weights) != len(members):
-            raise InputError(f"there are {len(self._weights)} weights for {len(members)} members")
+            raise InputError(
+                f"{plural(len(self._weights), 'weight')} for {len(members)} members; give one for each"
+            )
         self._decoder = LabelDecoder(self.scheme.labels, asked.threshold)
 
     def submit(self, pairs: Iterable[Pair]) -> None:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Protocol, TypeVar
 
 from llm_etre._util.hashing import fingerprint
+from llm_etre._util.progress import plural
 from llm_etre.algebra import Scheme, load_scheme
 from llm_etre.annotations import Annotator
 from llm_etre.backends.money import Estimate, Pricing
@@ -44,7 +45,9 @@ class FullPredictor:
         """Checked, since a prediction out of place or outside the scheme would be scored as any other."""
         predictions = list(self._own.predict(pairs) or ())
         if len(predictions) != len(pairs):
-            raise InputError(f"{self.name} gave {len(predictions)} predictions for {len(pairs)} pairs")
+            raise InputError(
+                f"{self.name} gave {plural(len(predictions), 'prediction')} for {plural(len(pairs), 'pair')}"
+            )
         labels = {*self.scheme.labels, None}
         for index, (pair, prediction) in enumerate(zip(pairs, predictions, strict=True)):
             if not isinstance(prediction, Prediction):

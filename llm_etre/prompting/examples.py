@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from llm_etre._util.hashing import derive_seed, fingerprint
-from llm_etre._util.progress import say
+from llm_etre._util.progress import plural, say
 from llm_etre._util.tables import column_name
 from llm_etre.algebra import Scheme
 from llm_etre.corpora import Input, load_corpus
@@ -138,12 +138,12 @@ class FewShot:
             raise InputError(f"{pool.name} has {self.shots} examples; say with `shots` how many to show")
         if (count := len(pool.examples)) < max(self.shots, 1):
             raise InputError(
-                f"{pool.name} has {count} examples that suit this strategy, not {self.shots or 1}"
+                f"{pool.name} has {plural(count, 'example')} for this strategy, not {self.shots or 1}"
             )
         if strategy.selection == "fixed" and pool.left_out:
             say(
-                f"{pool.left_out} pairs of {pool.name} are not shown: they have no label, one that answers "
-                "none of the strategy's questions, or a benchmark's dev or test text",
+                f"left out of the examples: {plural(pool.left_out, 'pair')} of {pool.name} with no label, "
+                "one that answers none of the strategy's questions, or a benchmark's dev or test text",
                 warn=True,
             )
         self.selection, self._shows_rationales = strategy.selection, strategy.free_text

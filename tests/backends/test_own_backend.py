@@ -56,8 +56,8 @@ def test_each_way_of_replying_is_stored(script):
 @pytest.mark.parametrize(
     ("script", "cause"),
     [
-        (lambda requests: ["after"], "1 replies for 3"),
-        (lambda requests: iter(["after"]), "1 replies for 3"),
+        (lambda requests: ["after"], "1 reply for 3"),
+        (lambda requests: iter(["after"]), "1 reply for 3"),
         (lambda requests: iter(["after"] * 4), "more replies"),
         (lambda requests: "yes", "list of replies"),
         (lambda requests: None, "list of replies"),

@@ -252,5 +252,5 @@ def test_a_bundle_replays_with_no_store_server_or_input(cli, server, experiment,
             cut.writestr(
                 name, whole.read(name).partition(b"\n")[2] if name == "replies.jsonl" else whole.read(name)
             )
-    assert "lacks 1 replies" in cli("replay", "cut.zip", "-o", "cut", code=2).err
+    assert "lacks 1 reply" in cli("replay", "cut.zip", "-o", "cut", code=2).err
     assert not Path("cut").exists()

@@ -105,7 +105,7 @@ def test_bad_members_and_settings(server):
     other = PromptPredictor("openai:m", base_url=server.url)
     for make, message in [
         (lambda: Ensemble([Scripted()]), "two or more"),
-        (lambda: Ensemble([Scripted(), Scripted()], weights=[1]), "1 weights for 2 members"),
+        (lambda: Ensemble([Scripted(), Scripted()], weights=[1]), "1 weight for 2 members"),
         (lambda: Ensemble([Scripted(), other]), "answers in the scheme tbdense"),
         (lambda: Cascade([Scripted(), Scripted()], min_confidence=70), "min_confidence"),
     ]:

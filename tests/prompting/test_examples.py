@@ -62,7 +62,7 @@ def test_fixed_examples_keep_their_order_and_show_their_rationales(shown, caplog
         'event_1 ("slept") ends at the same time as event_2 ("snowed") ends.\nAnswer: simultaneous',
     ]
     assert len(shown("both-orders", examples=table, selection="fixed")) == 3
-    assert "1 pairs of t.csv are not shown" in caplog.text
+    assert "left out of the examples: 1 pair of t.csv" in caplog.text
 
 
 def test_the_most_similar_example_stands_last_and_is_never_from_the_pairs_own_text(shown):

@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from llm_etre._util.progress import say
+from llm_etre._util.progress import plural, say
 from llm_etre.backends.api.batch_records import BatchRecord, BatchRecords
 from llm_etre.backends.api.bridge import AsyncBridge
 from llm_etre.backends.api.client import Client
@@ -187,7 +187,7 @@ class BatchCalls:
             self._give_up(record)
         elif missing:
             raise RunStopped(
-                f"the output of the batch {batch.id} is cut short: {missing} replies are missing; "
+                f"the output of the batch {batch.id} is cut short: it lacks {plural(missing, 'reply')}; "
                 f"run it again to fetch them, or delete {self._records.path(record)} and pay for them again"
             )
         return {index for index, _ in finished}
@@ -240,7 +240,7 @@ class BatchCalls:
         self._pricing.budget.reserve(reserved)
         self._records.reserved[record.name] = reserved
         await self._create(record)
-        say(f"handed in the batch {record.batch_id} of {len(lines)} requests; a rerun picks it up")
+        say(f"handed in the batch {record.batch_id} of {plural(len(lines), 'request')}; a rerun picks it up")
 
     async def _create(self, record: BatchRecord) -> None:
         batches = self._client.sdk.batches

@@ -95,7 +95,7 @@ def test_a_record_of_format_1_is_picked_up(ask, server, record):
 def test_a_line_of_another_shape_counts_as_missing(ask, server, record, response):
     first, *rest = server.files[name := server.batches[0]["output_file_id"]].splitlines()
     server.files[name] = "\n".join([json.dumps(json.loads(first) | {"response": response}), *rest, "[]"])
-    assert "cut short: 1 replies" in ask(*OPTIONS, code=1).err
+    assert "cut short: it lacks 1 reply" in ask(*OPTIONS, code=1).err
 
 
 def test_a_batch_that_ran_out_of_time_keeps_its_replies_and_blocks_nothing(ask, server, record):

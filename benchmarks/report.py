@@ -1,21 +1,34 @@
 """`llm-etre report` on 20 runs of TB-Dense test, and on ten times as many, with prompts and replies.
 
-python benchmarks/report.py      (it runs results/table5 first, from the store if it can)
+python benchmarks/report.py      (the runs are of Table 5's strategies, on a loopback server)
 """
 
 import itertools
 import json
+import os
 import shutil
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
+
+from common import measured
+from mock_server import MockServer, normal, prompt_of
 
 from llm_etre import run_experiment
 
-with tempfile.TemporaryDirectory() as scratch:
-    source = run_experiment(Path(__file__).parents[1] / "results" / "table5", Path(scratch, "source")).folder
+EXPERIMENT = (Path(__file__).parents[1] / "results" / "table5" / "experiment.toml").read_text()
+
+
+def answer(body):
+    """With a count of tokens that does not look like a prompt cut short."""
+    return normal(body) | {"usage": {"prompt_tokens": len(prompt_of(body)) // 4, "completion_tokens": 2}}
+
+
+with tempfile.TemporaryDirectory() as scratch, MockServer() as server:
+    os.environ |= {f"LLM_ETRE_{name}": f"{scratch}/{name}" for name in ("STORE", "OUTPUTS")}
+    server.script = answer
+    path = Path(scratch, "experiment.toml")
+    path.write_text(EXPERIMENT.replace('"hf:google/flan-t5-base"', f'"openai:m"\nbase_url = "{server.url}"'))
+    source = run_experiment(path, Path(scratch, "source")).folder
     manifest = json.loads((source / "manifest.json").read_text())
     for count in (20, 200):
         folder, cells = Path(scratch, str(count)), {}
@@ -25,7 +38,6 @@ with tempfile.TemporaryDirectory() as scratch:
             for pattern in ("{}.csv", "details/{}.jsonl"):
                 shutil.copyfile(source / pattern.format(cell), folder / pattern.format(name))
         (folder / "manifest.json").write_text(json.dumps(manifest | {"cells": cells}))
-        started = time.perf_counter()
-        subprocess.run([sys.executable, "-m", "llm_etre", "report", folder], check=True, capture_output=True)
+        _, seconds, peak = measured("-m", "llm_etre", "report", folder)
         size = (folder / "report" / "details" / "report.html").stat().st_size / 1e6
-        print(f"{count} runs: {time.perf_counter() - started:.1f} s, a page of {size:.0f} MB", flush=True)
+        print(f"{count} runs: {seconds:.1f} s, {peak:.0f} MB, a page of {size:.0f} MB", flush=True)

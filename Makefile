@@ -17,8 +17,12 @@ test: .venv/installed
 # Needs the corpora, and a machine with nothing else to do for nearly two hours.
 bench: .venv/installed
 	$(BIN)/pip install -q -c constraints.txt -e '.[local,bench]'
-	for name in features timelines chronology pages effects presets local api commands report loading encoder streaming; do \
+	for name in features timelines chronology pages effects presets local commands report loading encoder streaming; do \
 		$(BIN)/python benchmarks/$$name.py || exit; done
+	@# inspect_ai needs an older python-dateutil than constraints.txt allows, so it has its own environment.
+	$(PYTHON) -m venv .venv/inspect
+	.venv/inspect/bin/pip install -q inspect-ai openai
+	$(BIN)/python benchmarks/api.py --inspect-python "$(CURDIR)/.venv/inspect/bin/python"
 
 # Rebuilds the bundled model, in about an hour on one core. TDG names a copy of the Wikinews source, or else it is fetched.
 model: .venv/installed

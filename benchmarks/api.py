@@ -1,6 +1,6 @@
 """The API backend beside inspect_ai and lm-evaluation-harness, on a loopback server with 50 ms latency.
 
-    python benchmarks/api.py [--memory]
+    python benchmarks/api.py [--inspect-python PYTHON] [--memory]
 
 A rate is counted at the server, from a client's first request to its last reply, so no client pays for its
 start-up. Ours has its store on. --memory sends 500,000 requests through the command line instead.

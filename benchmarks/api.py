@@ -18,8 +18,6 @@ import time
 import urllib.request
 from pathlib import Path
 
-import peers
-
 CHOICE = {"index": 0, "finish_reason": "stop", "message": {"role": "assistant", "content": "event_1"}}
 USAGE = {"prompt_tokens": 150, "completion_tokens": 3, "total_tokens": 153}
 REPLY = {
@@ -79,6 +77,8 @@ def ours(url, concurrency, count):
 
 
 def harness(url, concurrency, count):
+    import peers  # which inspect_ai's environment could not import
+
     peers.api(url, [[("user", prompt)] for prompt in prompts(count)], concurrency)
 
 

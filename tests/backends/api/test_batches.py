@@ -72,7 +72,7 @@ def test_a_truncated_output_keeps_its_whole_lines_and_is_fetched_again(ask, serv
     lines = whole.splitlines(keepends=True)
     server.files[name] = "".join(lines[: int(kept)]) + lines[int(kept)][: int(kept % 1 * 100)]
     result = ask(*OPTIONS, code=1)
-    assert f"cut short: {5 - int(kept)} replies" in result.err and record.name in result.err
+    assert f"cut short: it lacks {5 - int(kept)} replies" in result.err and record.name in result.err
     server.files[name] = whole
     assert (ask(*OPTIONS).column("status"), bought(server)) == (["ok"] * 6, 6)
 

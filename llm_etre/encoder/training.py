@@ -89,8 +89,8 @@ class Trainer:
         ]
         self._optimizer = torch.optim.AdamW(groups, weight_decay=WEIGHT_DECAY, fused=True)
 
-    def _copy(self) -> dict[str, Tensor]:
-        return {name: weight.detach().clone() for name, weight in self._trained.items()}
+    def _copy(self, device: str | None = None) -> dict[str, Tensor]:
+        return {name: weight.detach().to(device, copy=True) for name, weight in self._trained.items()}
 
     def run(self, folder: Path) -> None:
         self._accelerator.wait_for_everyone()
@@ -226,9 +226,7 @@ class Trainer:
         }
         state.history.append(record)
         if state.best is record:
-            self._best = {
-                name: weight.detach().to("cpu", copy=True) for name, weight in self._trained.items()
-            }
+            self._best = self._copy("cpu")
         scores = ", ".join(f"{name} {scores[used]:.1f}" for name, scores in dev.items())
         say(f"epoch {record['epoch']}: loss {record['loss']:.3f}; F1 on {scores}; {state.seconds:.0f} s")
 
